@@ -1,0 +1,27 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: run test lint
+.DEFAULT_GOAL := run
+
+run: .venv/.run  ## Start the exporter. Flags go in ARGS="--grid DE".
+	$(BIN)/greenflow serve $(ARGS)
+
+test: .venv/.dev  ## Run the tests. Flags for pytest go in ARGS.
+	$(BIN)/pytest $(ARGS)
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+.venv/.run: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet -c constraints.txt -e .
+	touch $@
+
+.venv/.dev: .venv/.run requirements-dev.txt
+	$(BIN)/pip install --quiet -c constraints.txt -r requirements-dev.txt
+	touch $@
+
+include $(wildcard mk/*.mk)

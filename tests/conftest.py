@@ -1,0 +1,29 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+# The user's own settings must not steer a test, nor may a test's hook reach an exporter that is really running here.
+for name in [name for name in os.environ if name.startswith("GREENFLOW_")]:
+    del os.environ[name]
+os.environ["GREENFLOW_SOCKET"] = os.path.join(os.path.dirname(__file__), "no-exporter.sock")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return fail_skips_in_ci((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return fail_skips_in_ci((yield))
+
+
+def fail_skips_in_ci(report):
+    if report.skipped and os.environ.get("CI"):
+        report.outcome = "failed"
+        report.longrepr = f"in CI a skip is a failure: {report.longrepr}"
+    return report
