@@ -1,0 +1,60 @@
+"""Runs the shipped rules under `promtool test rules`, whose clock starts on 1 January 1970."""
+
+import json
+import re
+import subprocess
+import tempfile
+from pathlib import Path
+
+import yaml
+
+from tests.support.programs import ROOT, program
+
+# Each file reads what the ones before it record.
+RULE_FILES = [ROOT / f"grafana/rules/{name}.yaml" for name in ("usage", "month", "alerts")]
+
+
+def groups(*names):
+    """The rule groups of those names, or all of them."""
+    everything = [group for path in RULE_FILES for group in yaml.safe_load(path.read_text())["groups"]]
+    return [group for group in everything if not names or group["name"] in names]
+
+
+def rules(kind):
+    return [rule for group in groups() for rule in group["rules"] if kind in rule]
+
+
+def run(rule_groups, series, checks, sample_minutes=1, evaluation_minutes=1):
+    inputs = [{"series": name, "values": values} for name, values in series.items()]
+    unit_test = {
+        "rule_files": ["rules.yaml"],
+        "evaluation_interval": f"{evaluation_minutes}m",
+        "group_eval_order": [group["name"] for group in rule_groups],
+        "tests": [{"interval": f"{sample_minutes}m", "input_series": inputs, **checks}],
+    }
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "rules.yaml").write_text(json.dumps({"groups": rule_groups}))
+        Path(folder, "test.yaml").write_text(json.dumps(unit_test))
+        command = [program("promtool"), "test", "rules", "test.yaml"]
+        return subprocess.run(command, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+
+
+def evaluate(rule_groups, series, queries, **pace):
+    """Answers (minute, PromQL) pairs, each with {label values in order of label name: value}.
+
+    promtool compares floats exactly and prints what it got only on a mismatch, so it is told to expect nothing.
+    """
+    checks = [{"eval_time": f"{minute}m", "expr": f"{promql} # {i}"} for i, (minute, promql) in enumerate(queries)]
+    result = run(rule_groups, series, {"promql_expr_test": checks}, **pace)
+    mismatches = re.findall(r'# (\d+)", time: \S+\s+exp: nil\s+got: (.*)', result.stdout)
+    assert len(mismatches) == result.stdout.count("time: ") and (mismatches or not result.returncode), result.stdout
+    answers = {query: {} for query in queries}
+    for index, got in mismatches:
+        for labels, value in re.findall(r"\{(.*?)\} ([^,\s]+)", got):
+            pairs = sorted(re.findall(r'(\w+)="(.*?)"', labels))
+            answers[queries[int(index)]]["/".join(text for name, text in pairs if name != "__name__")] = float(value)
+    return answers
+
+
+def selector(name, **labels):
+    return f"greenflow_{name}{{{','.join(f'{key}={json.dumps(value)}' for key, value in labels.items())}}}"
