@@ -1,0 +1,7 @@
+apiVersion: 1
+providers:
+  - name: GreenFlow
+    type: file
+    folder: GreenFlow
+    options:
+      path: /etc/grafana/dashboards

@@ -1,0 +1,168 @@
+"""One experiment across all of its workers."""
+
+from grafana_foundation_sdk.builders.common import ScaleDistributionConfig
+
+from . import panels as p
+
+C = p.IN_CLUSTER
+THIS = f'{C}, tenant="$tenant", experiment="$experiment"'
+NO_HOOK, NO_PEAK = "No hook", "No known peak"
+
+
+def recorded(name):
+    return f"experiment:greenflow_{name}{{{THIS}}}"
+
+
+def raw(name, more=""):
+    return f"greenflow_experiment_{name}{{{THIS}{more}}}"
+
+
+def total(series):
+    """These counters never reset, so their last value is exact where increase() would lose both ends."""
+    return f"max by (cluster, node, since, component, precision, op) (max_over_time({series}[$__range]))"
+
+
+MATRIX_FLOPS = raw("flops_total", ', op_class="matrix"')
+ENERGY, CO2, FLOPS = total(raw("energy_joules_total")), total(raw("co2_grams_total")), total(MATRIX_FLOPS)
+LIFETIME = "over all workers, from its start, for each run that reaches into the time range."
+
+
+def figures():
+    yield p.figure("Energy", f"Without PUE, {LIFETIME}", f"sum({ENERGY}) / 3600", p.WATT_HOURS, width=3)
+    yield p.figure("CO2", f"With PUE, {LIFETIME}", f"sum({CO2})", p.GRAMS, width=3)
+    yield p.figure("FLOPs", f"Matrix work, {LIFETIME}", f"sum({FLOPS})", p.FLOPS, missing=NO_HOOK, width=3)
+    yield p.figure(
+        "FLOPs per joule",
+        "The FLOPs over the energy to the left.",
+        f"sum({FLOPS}) / sum({ENERGY})",
+        p.FLOPS_PER_JOULE,
+        missing=NO_HOOK,
+    )
+    for name, description in [
+        ("MFU", "Matrix work without recomputation over the peak of the devices held, in the last 5 minutes."),
+        ("HFU", "As MFU, but with recomputation."),
+    ]:
+        promql = f"avg({recorded(name.lower() + ':ratio5m')})"
+        yield p.figure(name, description, promql, p.RATIO, missing="Unknown", width=2).decimals(0)
+    workers = f"sum(max by (cluster, node) ({raw('workers')}))"
+    yield p.figure("Workers", "Ranks that are connected now.", workers, p.COUNT, missing="0", width=3)
+
+    def devices(more=""):
+        series = f"greenflow_device_energy_joules_total{{{C}{more}}}"
+        return f"sum by (cluster, node, component) (rate({series}[$__range]))"
+
+    used = f"sum by (cluster, node, component) ({ENERGY})"
+    part = devices(', source="model"') + f" / ({devices()} > 0)"
+    yield p.modelled_figure(f"(sum({used} * {part}) or vector(0)) / sum({used})", "this experiment's energy")
+
+
+def graphs():
+    yield p.graph(
+        "Power by node",
+        "What the experiment is charged on each node. One thin band among equals is a straggler.",
+        {"{{node}}": p.largest(f"rate({raw('energy_joules_total')}[$__rate_interval])", "node")},
+        p.WATTS,
+        stacked=True,
+        width=8,
+    )
+    yield p.graph(
+        "FLOP/s by precision",
+        "Matrix work as executed, recomputation included.",
+        {"{{precision}}": f"sum by (precision) (experiment_precision:greenflow_flops:rate5m{{{THIS}}})"},
+        p.FLOPS_PER_SECOND,
+        stacked=True,
+        width=8,
+        missing=NO_HOOK,
+    )
+    yield p.graph(
+        "FLOPs per joule",
+        "Matrix work over the experiment's energy, over 5 minutes.",
+        {"FLOPs per joule": f"avg({recorded('flops_per_joule:ratio5m')})"},
+        p.FLOPS_PER_JOULE,
+        width=8,
+        missing=NO_HOOK,
+    )
+    yield p.graph(
+        "MFU and HFU",
+        "The gap between the two is recomputation. There is no value while a device or precision has no known peak.",
+        {"HFU": f"avg({recorded('hfu:ratio5m')})", "MFU": f"avg({recorded('mfu:ratio5m')})"},
+        p.RATIO,
+        width=8,
+        missing=NO_PEAK,
+    ).axis_soft_max(1)
+
+    achieved = f"sum({recorded('flops:rate5m')})"
+    compute_roof = f"sum({recorded('flops:rate5m')} / ({recorded('hfu:ratio5m')} > 0))"
+    bandwidth = f"sum({recorded('peak_bytes_per_second:avg5m')})"
+    intensity = f"{achieved} / (sum(rate({raw('moved_bytes_total')}[5m])) > 0)"
+    yield (
+        p.graph(
+            "Roofline",
+            "The lower roof is the limit. The memory roof is intensity times the bandwidth held. Bytes are counted as "
+            "the program is written, so caches and fused kernels can lift a program above that roof.",
+            {"achieved": achieved, "compute roof": compute_roof, "memory roof": f"{intensity} * {bandwidth}"},
+            p.FLOPS_PER_SECOND,
+            width=8,
+            missing=NO_HOOK,
+            colours={"achieved": "green", "compute roof": "red", "memory roof": "orange"},
+        )
+        .min(None)
+        .scale_distribution(ScaleDistributionConfig().type("log").log(2))
+    )
+    yield p.graph(
+        "Arithmetic intensity",
+        "Matrix FLOPs per byte of operands. Below the ridge point memory is the limit; above it, compute.",
+        {"intensity": intensity, "ridge point": f"{compute_roof} / {bandwidth}"},
+        "suffix: FLOP/B",
+        width=8,
+        missing=NO_HOOK,
+        colours={"intensity": "green", "ridge point": "red"},
+    )
+
+
+def tables():
+    def per_worker(name):
+        hooked = f"max by (cluster, node, pid, start, rank) (greenflow_process_info{{{THIS}}})"
+        process = f'max by (cluster, node, pid, start, workload) (greenflow_process_{name}{{{C}, tenant="$tenant"}})'
+        return f"{process} * on (cluster, node, pid, start) group_left (rank) {hooked}"
+
+    yield p.listing(
+        "Workers",
+        "The hooked processes, over the last sample. Empty where max_processes is 0.",
+        ["rank", "node", "workload", "pid"],
+        [
+            p.Column("Power", per_worker("power_watts"), p.WATTS),
+            p.Column("FLOP/s", per_worker("flops_per_second"), p.FLOPS_PER_SECOND),
+        ],
+        {"node": p.link("node", node="Node")},
+        width=11,
+        height=7,
+    )
+    yield p.listing(
+        "Totals by node",
+        "Each node's part of the totals at the top.",
+        ["node"],
+        [
+            p.Column("Energy", f"{ENERGY} / 3600", p.WATT_HOURS),
+            p.Column("CO2", CO2, p.GRAMS),
+            p.Column("FLOPs", FLOPS, p.FLOPS),
+        ],
+        {"node": p.link("node", node="Node")},
+        width=8,
+        height=7,
+    )
+    yield p.listing(
+        "Uncounted operations",
+        "Operations that ran and have no formula. The FLOPs above are too low by their work.",
+        ["op"],
+        [p.Column("Runs", total(raw("uncounted_ops_total")), "short")],
+        width=5,
+        height=7,
+    )
+
+
+def build():
+    power = "experiment:greenflow_power_watts:rate5m"
+    variables = [p.choose("tenant", f"{power}{{{C}}}"), p.choose("experiment", f'{power}{{{C}, tenant="$tenant"}}')]
+    description = "Energy, CO2, FLOPs and utilisation of one experiment, over all of its workers."
+    return p.page("experiment", "Experiment", description, variables, [*figures(), *graphs(), *tables()], "now-3h")
