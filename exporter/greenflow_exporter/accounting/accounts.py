@@ -1,0 +1,163 @@
+"""Running totals at one level, with that level's cap and expiry."""
+
+import heapq
+import math
+from collections.abc import Collection, Hashable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from greenflow_exporter.accounting.values import Process, ProcessId, Usage, Worker
+
+LINGER_SECONDS = 300.0
+RECENT_SECONDS = 300.0  # how quickly a process's past energy stops counting toward its place in the list
+INCUMBENT_ADVANTAGE = 2.0  # so that near equals do not swap places, and series, at every sample
+NOTHING = Usage()
+
+Key = TypeVar("Key", bound=Hashable)
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """One account as a snapshot shows it."""
+
+    labels: tuple[str, ...]
+    total: Usage
+    last: Usage  # in the latest sample
+    worker: Worker | None = None  # processes that have a hook
+    workers: int | None = None  # experiments that have had one
+    workers_expected: int | None = None
+
+
+@dataclass(slots=True)
+class Account:
+    labels: tuple[str, ...]
+    total: Usage
+    alive_at: float
+    workers: int | None = None
+    workers_expected: int | None = None
+
+    def book(self, usage: Usage) -> None:
+        self.total = self.total.copy().add(usage)  # a copy, because snapshots hold the old one
+
+
+class Accounts(Generic[Key]):
+    """Workloads, experiments or tenants: first come, first listed."""
+
+    def __init__(self, cap: int, expiry_seconds: float) -> None:
+        self._cap = cap
+        self._expiry_seconds = expiry_seconds
+        self._overflows: set[Key] = set()
+        self._last: dict[Key, Usage] = {}
+        self.accounts: dict[Key, Account] = {}
+
+    def begin(self, alive: Iterable[Key], now: float) -> None:
+        self._last = {}
+        for key in alive:
+            if account := self.accounts.get(key):
+                account.alive_at = now
+        for key in [key for key, account in self.accounts.items() if now - account.alive_at > self._expiry_seconds]:
+            del self.accounts[key]
+            self._overflows.discard(key)
+
+    def admit(self, key: Key, overflow: Key) -> Key:
+        """The key to book under. Overflow accounts do not count toward the cap."""
+        if key in self.accounts or len(self.accounts) - len(self._overflows) < self._cap:
+            return key
+        self._overflows.add(overflow)
+        return overflow
+
+    def book(self, key: Key, labels: tuple[str, ...], usage: Usage, now: float) -> Account:
+        account = self.accounts.get(key) or self.accounts.setdefault(key, Account(labels, NOTHING, now))
+        account.alive_at = now
+        self._last[key] = self._last[key].add(usage) if key in self._last else usage.copy()
+        return account
+
+    def close(self) -> list[Entry]:
+        for key, usage in self._last.items():
+            self.accounts[key].book(usage)
+        return [
+            Entry(each.labels, each.total, self._last.get(key, NOTHING), None, each.workers, each.workers_expected)
+            for key, each in self.accounts.items()
+        ]
+
+
+@dataclass(slots=True)
+class _ProcessAccount(Account):
+    worker: Worker | None = None
+    favoured: bool = False
+    ended: bool = False
+    recent_joules: float = 0.0  # as of `alive_at`
+
+    def recent(self, now: float) -> float:
+        return self.recent_joules * math.exp((self.alive_at - now) / RECENT_SECONDS)
+
+
+class ProcessAccounts:
+    """Every live process that has worked has an account, so that its counter is whole whenever it is listed."""
+
+    def __init__(self, cap: int) -> None:
+        self._cap = cap
+        self._accounts: dict[ProcessId, _ProcessAccount] = {}
+        self._listed: set[ProcessId] = set()
+
+    def book(
+        self,
+        usages: Mapping[Process, Usage],
+        workers: Mapping[Process, Worker],
+        holding: Collection[Process],
+        ended: Iterable[ProcessId],
+        now: float,
+    ) -> list[Entry]:
+        if not self._cap:
+            return []
+        last: dict[ProcessId, Usage] = {}
+        for process, usage in usages.items():
+            account = self._accounts.get(process.id) or self._open(process, now)
+            account.book(usage)
+            # CPU time breaks ties where no energy is above idle.
+            account.recent_joules = account.recent(now) + usage.total_joules + usage.cpu_seconds * 1e-6
+            account.alive_at, account.ended = now, False
+            account.worker = workers.get(process) or account.worker
+            account.favoured = account.worker is not None or process in holding
+            last[process.id] = usage.copy().add(last[process.id]) if process.id in last else usage
+        self._relist(last, now)
+        for id in ended:
+            self._end(id, now)
+        for id in [id for id in self._listed if self._expired(self._accounts[id], now)]:
+            self._unlist(id)
+        accounts = ((id, self._accounts[id]) for id in sorted(self._listed))
+        return [Entry(each.labels, each.total, last.get(id, NOTHING), each.worker) for id, each in accounts]
+
+    def _open(self, process: Process, now: float) -> _ProcessAccount:
+        labels = (*map(str, process.id), process.comm, process.owner.tenant, process.owner.workload)
+        return self._accounts.setdefault(process.id, _ProcessAccount(labels, NOTHING, now))
+
+    def _relist(self, active: Collection[ProcessId], now: float) -> None:
+        candidates = self._listed.union(active)
+        if len(candidates) > self._cap:
+
+            def rank(id: ProcessId) -> tuple[bool, bool, float]:
+                account = self._accounts[id]
+                recent = account.recent(now) * (INCUMBENT_ADVANTAGE if id in self._listed else 1)
+                return account.favoured and not account.ended, account.favoured, recent
+
+            candidates = set(heapq.nlargest(self._cap, candidates, key=rank))
+            for id in self._listed - candidates:
+                self._unlist(id)
+        self._listed = candidates
+
+    def _end(self, id: ProcessId, now: float) -> None:
+        if id in self._listed:
+            account = self._accounts[id]
+            account.recent_joules, account.alive_at, account.ended = account.recent(now), now, True
+        else:
+            self._accounts.pop(id, None)
+
+    @staticmethod
+    def _expired(account: _ProcessAccount, now: float) -> bool:
+        return account.ended and now - account.alive_at > LINGER_SECONDS
+
+    def _unlist(self, id: ProcessId) -> None:
+        self._listed.remove(id)
+        if self._accounts[id].ended:
+            del self._accounts[id]

@@ -1,0 +1,40 @@
+"""The straight line from idle to peak that stands in for a missing sensor."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from greenflow_exporter.accounting.values import DeviceId, Measurement
+
+SOURCE = "model"
+
+
+@dataclass(frozen=True)
+class Line:
+    """One component's power, for the whole node."""
+
+    idle_watts: float
+    peak_watts: float
+    devices: Sequence[str] = ()  # the names to use where no sensor gives any
+    idle_configured: bool = False
+
+    @property
+    def slope_watts(self) -> float:
+        return max(0.0, self.peak_watts - self.idle_watts)
+
+    def part(self, parts: int) -> "Line":
+        return Line(self.idle_watts / parts, self.peak_watts / parts, (), self.idle_configured)
+
+
+def fill_in(
+    component: str,
+    line: Line,
+    devices: Sequence[str],
+    measured: Collection[DeviceId],
+    utilization: float,
+    seconds: float,
+) -> list[Measurement]:
+    """Modelled energy for each of the component's devices that was not measured in this sample."""
+    joules = (line.idle_watts + line.slope_watts * utilization) * seconds / len(devices)
+    return [
+        Measurement(component, name, SOURCE, joules, seconds) for name in devices if (component, name) not in measured
+    ]
