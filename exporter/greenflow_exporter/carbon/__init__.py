@@ -1,0 +1,1 @@
+"""Grid intensity: yearly tables and live providers."""

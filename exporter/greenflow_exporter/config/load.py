@@ -1,0 +1,94 @@
+"""Builds the configuration: a flag beats the environment, which beats the file."""
+
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import fields
+from typing import Any
+
+from greenflow_exporter.config import Config
+from greenflow_exporter.errors import UserError
+from greenflow_exporter.parsing import suggestion
+
+MAX_FILE_BYTES = 64 * 1024
+MAX_DEPTH = 3
+SETTINGS = {field.name: field.metadata for field in fields(Config)}
+_NESTED = ("peaks",)
+
+_Given = tuple[str, Any, str]  # key, value, and where the user wrote it
+
+
+def load(flags: Mapping[str, str | None], file: str | None = None, environ: Mapping[str, str] = os.environ) -> Config:
+    file = file or environ.get("GREENFLOW_CONFIG")
+    given = [
+        *(_from_file(file) if file else ()),
+        *((key, environ[name], name) for key in SETTINGS if (name := f"GREENFLOW_{key.upper()}") in environ),
+        *((key, value, f"--{key}") for key, value in flags.items() if value is not None),
+    ]
+    settings = {}
+    for key, value, where in given:
+        if value is None or (value == "" and not SETTINGS[key]["may_be_empty"]):
+            continue
+        if key in _NESTED and isinstance(value, str):
+            value = _plain(_compose(value, where), where)
+        try:
+            settings[key] = SETTINGS[key]["parse"](value)
+        except ValueError as error:
+            shown = f"{value[:80]!r}" if isinstance(value, str) else "the value"
+            raise UserError(f"{where}: {shown} {error}") from None
+    config = Config(**settings)
+    if conflict := config.conflict():
+        raise UserError(conflict)
+    return config
+
+
+def _from_file(path: str) -> Iterator[_Given]:
+    try:
+        with open(path, "rb") as file:
+            content = file.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise UserError(f"cannot read the configuration file {path}: {error.strerror}; check its path") from None
+    if len(content) > MAX_FILE_BYTES:
+        raise UserError(f"{path} is over {MAX_FILE_BYTES // 1024} KiB; check that it is the configuration file")
+    root = _compose(content, path)
+    if root is None or root.value == "":
+        return
+    if root.id != "mapping":
+        raise UserError(f"{path}: expected lines of `key: value`, with a space after the colon")
+    seen = set()
+    for key_node, value_node in root.value:
+        where = f"{path}, line {key_node.start_mark.line + 1}"
+        key = str(_plain(key_node, where)).strip().lower().replace("-", "_")
+        if key not in SETTINGS:
+            hint = suggestion(key, SETTINGS) or "docs/configuration.md lists the keys"
+            raise UserError(f"{where}: unknown key {key[:80]!r}; {hint}")
+        if key in seen:
+            raise UserError(f"{where}: {key} is set twice; keep one")
+        seen.add(key)
+        yield key, _plain(value_node, where), f"{where}: {key}"
+
+
+def _compose(content: str | bytes, where: str) -> Any:
+    import yaml  # most runs have no file, and this import is a fifth of start-up
+
+    try:
+        return yaml.compose(content, yaml.BaseLoader)
+    except yaml.reader.ReaderError:
+        raise UserError(f"{where}: not text in UTF-8; save it as UTF-8") from None
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise UserError(f"{where}{line}: {error.problem}; write `key: value`, and indent with spaces only") from None
+    except RecursionError:
+        raise UserError(f"{where}: nested too deeply; write lines of `key: value`") from None
+
+
+def _plain(node: Any, where: str, depth: int = 1) -> Any:
+    """Scalars stay text, so that Norway's `NO` is not false."""
+    if node is None or node.id == "scalar":
+        unset = node is None or (node.style is None and node.value.lower() in ("", "~", "null"))
+        return None if unset else node.value
+    if node.id != "mapping" or depth >= MAX_DEPTH:
+        return []  # no setting takes this, and its parser will say what it does take
+    mapping = {str(_plain(key, where, MAX_DEPTH)): _plain(value, where, depth + 1) for key, value in node.value}
+    if len(mapping) < len(node.value):
+        raise UserError(f"{where}: a key is set twice; keep one")
+    return mapping

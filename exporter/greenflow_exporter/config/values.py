@@ -1,0 +1,83 @@
+"""Reads a setting's text. Each parser raises ValueError with the rest of a sentence that starts with the value."""
+
+import re
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from greenflow_exporter.parsing import decimal, suggestion
+
+Parser = Callable[[Any], Any]
+
+
+class Address(NamedTuple):
+    host: str
+    port: int
+
+    def __str__(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+
+def text(value: Any) -> str:
+    if not isinstance(value, str):
+        raise ValueError("must be a single value, not a list or a mapping")
+    if "\0" in value:
+        raise ValueError("holds a NUL character; remove it")
+    return value.strip()
+
+
+def number(least: float, most: float, unit: str = "") -> Parser:
+    def parse(value: Any) -> float:
+        result = decimal(text(value).removesuffix(unit).strip())
+        if not least <= result <= most:
+            raise ValueError(f"is out of range; use {least:g} to {most:g}")
+        return result
+
+    return parse
+
+
+def count(least: int, most: int) -> Parser:
+    def parse(value: Any) -> int:
+        result = number(least, most)(value)
+        if not result.is_integer() or re.search(r"\.\d{3}$", value):  # 1.000 is a thousand in much of Europe
+            raise ValueError("is not a whole number; write digits only")
+        return int(result)
+
+    return parse
+
+
+def boolean(value: Any) -> bool:
+    word = text(value).lower()
+    if word not in ("true", "yes", "on", "1", "false", "no", "off", "0"):
+        raise ValueError("is neither true nor false; use one of those")
+    return word in ("true", "yes", "on", "1")
+
+
+def choice(*choices: str) -> Parser:
+    def parse(value: Any) -> str:
+        word = text(value).lower()
+        if word not in choices:
+            raise ValueError(f"is unknown; {suggestion(word, choices) or 'use one of ' + ', '.join(choices)}")
+        return word
+
+    return parse
+
+
+def address(value: Any) -> Address:
+    match = re.fullmatch(r"(?:\[([^]]+)\]|([^:/\s]*)):(\d{1,5})", text(value))
+    if not match or int(match[3]) > 65535:
+        raise ValueError("is not HOST:PORT; use 127.0.0.1:19430, or :19430 for every interface")
+    return Address(match[1] or match[2], int(match[3]))
+
+
+def peaks(value: Any) -> dict[str, dict[str, float]]:
+    if not isinstance(value, dict) or not all(isinstance(figures, dict) for figures in value.values()):
+        raise ValueError("must map devices to their figures, such as {cpu: {fp32: 2e11, bytes_per_second: 3e10}}")
+    figure = choice("fp64", "fp32", "tf32", "bf16", "fp16", "fp8", "fp4", "int8", "bytes_per_second")
+    result: dict[str, dict[str, float]] = {device: {} for device in value}
+    for device, figures in value.items():
+        for name, amount in figures.items():
+            try:
+                result[device][figure(name)] = number(1e6, 1e21)(amount)
+            except ValueError as error:
+                raise ValueError(f"has `{name}: {amount}` under {device}, which {error}") from None
+    return result
