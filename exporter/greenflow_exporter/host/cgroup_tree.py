@@ -1,0 +1,48 @@
+"""Reads cgroups' CPU counters, on v1, hybrid and v2 hosts."""
+
+import functools
+import os
+
+from greenflow_exporter.files import read_bytes
+from greenflow_exporter.host.cgroup_paths import CPUACCT, UNIFIED, Location, Placement, place
+from greenflow_exporter.host.procfs import Procfs
+
+
+class CgroupTree:
+    def __init__(self, sysfs: str, procfs: Procfs) -> None:
+        root = f"{sysfs}/fs/cgroup"
+        candidates = {UNIFIED: (f"{root}/unified", root), CPUACCT: (f"{root}/cpuacct", f"{root}/cpu,cpuacct")}
+        found = {hierarchy: list(filter(os.path.isdir, paths)) for hierarchy, paths in candidates.items()}
+        self._mounts = {hierarchy: paths[0] for hierarchy, paths in found.items() if paths}
+        own_paths = self._find_self() if "/.." in procfs.cgroups(1) else {}
+        self._place = functools.lru_cache(maxsize=1024)(functools.partial(place, own_paths=own_paths))
+
+    def place(self, content: str) -> Placement:
+        return self._place(content)
+
+    def cpu_seconds(self, location: Location) -> float | None:
+        """None for the root, which holds everybody, and where there is no counter to read."""
+        hierarchy, path = location
+        if path == "/" or "/.." in path or hierarchy not in self._mounts:
+            return None
+        try:
+            if hierarchy == CPUACCT:
+                return int(read_bytes(f"{self._mounts[hierarchy]}{path}/cpuacct.usage")) / 1e9
+            words = read_bytes(f"{self._mounts[hierarchy]}{path}/cpu.stat").split()
+            return int(words[words.index(b"usage_usec") + 1]) / 1e6
+        except (OSError, ValueError, IndexError):
+            return None
+
+    def _find_self(self) -> dict[str, str]:
+        """In a private cgroup namespace paths are relative to our own cgroup, so look for that in the host's tree."""
+        me, found = str(os.getpid()), {}
+        for hierarchy, mount in self._mounts.items():
+            for folder, _, _ in os.walk(mount):
+                try:
+                    with open(f"{folder}/cgroup.procs") as file:
+                        if folder != mount and me in file.read().split():
+                            found[hierarchy] = folder.removeprefix(mount)
+                            break
+                except OSError:
+                    continue
+        return found

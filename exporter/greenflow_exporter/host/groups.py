@@ -1,0 +1,125 @@
+"""The cgroups that hold workloads: who owns each, and how much CPU time it is billed."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+
+from greenflow_exporter.accounting.values import Owner
+from greenflow_exporter.host.cgroup_paths import Location, Placement
+from greenflow_exporter.host.cgroup_tree import CgroupTree
+from greenflow_exporter.host.pods import Pods
+from greenflow_exporter.host.procfs import Facts
+from greenflow_exporter.host.users import Users
+
+# A cgroup that held other workloads or users may still get their unseen children, so it is not trusted at once.
+DISTRUST_SECONDS = 300.0
+EMPTY_SECONDS = 300.0
+CLOCK_SLACK_SECONDS = 0.05
+
+
+@dataclass(eq=False, slots=True)
+class Group:
+    placement: Placement
+    active_at: float
+    members: Counter[int] = field(default_factory=Counter)  # by user
+    ran: dict[int, float] = field(default_factory=dict)  # CPU seconds of its processes in this sample, by user
+    containers: set[str] = field(default_factory=set)
+    within: set[Location] = field(default_factory=set)
+    uid: int | None = None  # the one user, if there is one
+    owner: Owner | None = None  # where it is the same for all members
+    named: bool = False
+    counter_seconds: float | None = None
+    distrusted_until: float = float("-inf")
+
+
+class Groups:
+    def __init__(self, tree: CgroupTree, users: Users, pods: Pods) -> None:
+        self._tree = tree
+        self._users = users
+        self._pods = pods
+        self._groups: dict[Location, Group] = {}
+        self._holding_others: Counter[Location] = Counter()
+
+    def join(self, facts: Facts, now: float) -> Group:
+        placement = self._tree.place(facts.cgroups)
+        group = self._groups.get(placement.billed) or self._groups.setdefault(placement.billed, Group(placement, now))
+        group.members[facts.uid] += 1
+        group.containers.update(() if group.named else placement.containers)
+        outer = placement.within - group.within - {placement.billed}
+        group.within |= outer
+        self._holding_others.update(outer)
+        self.learn(group, facts)
+        return group
+
+    def learn(self, group: Group, facts: Facts) -> None:
+        """On cgroup v2 a Slurm job's user shows only in its tasks: Slurm's own processes in it are root's."""
+        if group.placement.kind == "slurm" and group.uid is None:
+            placement = self._tree.place(facts.cgroups)
+            is_users = facts.uid != 0 or (placement.is_task and not facts.stat.comm.startswith("slurm"))
+            group.uid = placement.uid if placement.uid is not None else facts.uid if is_users else None
+
+    def leave(self, group: Group, uid: int) -> None:
+        group.members[uid] -= 1
+        if not group.members[uid]:
+            del group.members[uid]
+
+    def owner(self, group: Group, uid: int) -> Owner | None:
+        """None while the name is unknown."""
+        kind, name = group.placement.kind, group.placement.name
+        if kind == "host":
+            tenant = self._users.tenant(uid)
+            return Owner(kind, tenant, name) if tenant else None
+        if not group.named:
+            if kind == "pod":
+                group.owner, group.named = self._pods.name(name, group.containers, group.owner)
+            elif kind == "container":
+                group.owner, group.named = Owner(kind, "host:containers", name[:12]), True
+            elif group.uid is not None and (tenant := self._users.tenant(group.uid)):
+                group.owner, group.named = Owner(kind, tenant, name, name), True
+        return group.owner
+
+    def bill(self, busy_seconds: float, capacity_seconds: float, now: float) -> dict[Owner | None, float]:
+        """CPU seconds of every live workload since the sample before. The key None has those without a name."""
+        billed: dict[Owner | None, float] = defaultdict(float)
+        newcomers: dict[Owner | None, float] = defaultdict(float)
+        for location, group in list(self._groups.items()):
+            before, counter = group.counter_seconds, self._tree.cpu_seconds(location)
+            group.counter_seconds = counter
+            seconds = dict.fromkeys(group.members, 0.0) | group.ran
+            if (uid := self._sole_user(group, now)) is not None and counter is not None:
+                if before is not None and counter >= before:
+                    seconds = {uid: counter - before}
+                elif counter <= capacity_seconds + CLOCK_SLACK_SECONDS:
+                    newcomers[self.owner(group, uid)] += max(0.0, counter - sum(group.ran.values()))
+            for uid, used in seconds.items():
+                if used or group.members:
+                    billed[self.owner(group, uid)] += used
+            if group.members or any(seconds.values()):
+                group.active_at = now
+            if not group.members and (counter is None or now - group.active_at > EMPTY_SECONDS):
+                self._drop(location)
+            group.ran = {}
+        # A new cgroup's counter may be older than this sample, so it gets only time that nobody else explains.
+        if claimed := sum(newcomers.values()):
+            granted = min(1.0, max(0.0, busy_seconds - sum(billed.values())) / claimed)
+            for owner, used in newcomers.items():
+                billed[owner] += used * granted
+        return billed
+
+    def _sole_user(self, group: Group, now: float) -> int | None:
+        """Whom the cgroup's counter may be billed to. None means that it is split by process CPU time."""
+        shared = False
+        if group.placement.kind == "host":
+            users = {*group.members, *group.ran}
+            if group.placement.uid in users and 0 not in group.ran and len(users) > 1:
+                users.discard(0)  # a login session always holds root's sleeping sshd or login
+            shared = len(users) > 1
+            group.uid = next(iter(users), group.uid)
+        if shared or group.placement.billed in self._holding_others:
+            group.distrusted_until = now + DISTRUST_SECONDS
+        return None if now < group.distrusted_until else group.uid or 0
+
+    def _drop(self, location: Location) -> None:
+        for outer in self._groups.pop(location).within:
+            self._holding_others[outer] -= 1
+            if not self._holding_others[outer]:
+                del self._holding_others[outer]

@@ -1,0 +1,112 @@
+"""The two questions that the exporter may ask Kubernetes: this node's pods, and its region."""
+
+import os
+import threading
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import urllib3
+
+from greenflow_exporter.accounting.values import Owner
+
+SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
+EXPERIMENT_ANNOTATION = "greenflow/experiment"
+STATIC_POD_ANNOTATION = "kubernetes.io/config.hash"  # a static pod's cgroup is named by this, not by its UID
+# The outermost owner first: a JobSet's pods belong to Jobs too.
+JOB_LABELS = (
+    "training.kubeflow.org/job-name",
+    "jobset.sigs.k8s.io/jobset-name",
+    "ray.io/cluster",
+    "batch.kubernetes.io/job-name",
+    "job-name",
+)
+MAX_EXPERIMENT = 128
+MIN_PAUSE_SECONDS, MAX_PAUSE_SECONDS = 1.0, 60.0
+FAILURES = (OSError, urllib3.exceptions.HTTPError, msgspec.DecodeError)
+
+
+class _Metadata(msgspec.Struct):
+    name: str = ""
+    namespace: str = ""
+    uid: str = ""
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+
+
+class _Spec(msgspec.Struct, rename={"provider_id": "providerID"}):
+    provider_id: str = ""
+
+
+class _Object(msgspec.Struct):
+    metadata: _Metadata
+    spec: _Spec = msgspec.field(default_factory=_Spec)
+
+
+class _List(msgspec.Struct):
+    items: list[_Object] | None = None
+
+
+class KubernetesApi:
+    def __init__(self, node: str, account: Path = SERVICE_ACCOUNT) -> None:
+        host = os.environ.get("KUBERNETES_SERVICE_HOST", "kubernetes.default.svc")
+        port = int(os.environ.get("KUBERNETES_SERVICE_PORT", "443"))
+        self._pool = urllib3.HTTPSConnectionPool(
+            host, port, ca_certs=str(account / "ca.crt"), timeout=10, retries=False
+        )
+        self._node = node
+        self._account = account
+        self._wanted: set[str] = set()
+        self._asked = threading.Event()
+        self._pods: Mapping[str, Owner] = {}
+        self.problem = ""
+        threading.Thread(target=self._serve, name="kubernetes", daemon=True).start()
+
+    def pod(self, uid: str) -> Owner | None:
+        """Never waits. An unknown pod makes the thread list again, so a node without new pods costs the API nothing."""
+        if uid not in self._pods:
+            self._wanted.add(uid)
+            self._asked.set()
+        return self._pods.get(uid)
+
+    def region(self) -> tuple[str, str]:
+        """The node's region label and its provider's id."""
+        node: _Object = self._get(f"/api/v1/nodes/{self._node}", _Object)
+        return node.metadata.labels.get("topology.kubernetes.io/region", ""), node.spec.provider_id
+
+    def _serve(self) -> None:
+        pause = MIN_PAUSE_SECONDS
+        while self._asked.wait():
+            self._asked.clear()
+            wanted, self._wanted = self._wanted, set()
+            try:
+                self._pods, self.problem = self._list_pods(), ""
+            except FAILURES as error:
+                self.problem = f"the Kubernetes API gives no pods, so new pods have no experiment: {error}"
+            pause = MIN_PAUSE_SECONDS if wanted & self._pods.keys() else min(2 * pause, MAX_PAUSE_SECONDS)
+            time.sleep(pause)
+
+    def _list_pods(self) -> dict[str, Owner]:
+        # Version 0 is answered from the API server's cache.
+        pods = self._get("/api/v1/pods", _List, fieldSelector=f"spec.nodeName={self._node}", resourceVersion="0")
+        return {uid: _owner(pod.metadata) for pod in pods.items or () for uid in _uids(pod.metadata)}
+
+    def _get(self, path: str, type: type, **fields: str) -> Any:
+        token = (self._account / "token").read_text().strip()  # read each time, because it rotates
+        reply = self._pool.request("GET", path, fields=fields, headers={"Authorization": f"Bearer {token}"})
+        if reply.status != 200:
+            raise OSError(f"HTTP {reply.status} for {path}; the service account must list pods and get nodes")
+        return msgspec.json.decode(reply.data, type=type)
+
+
+def _uids(pod: _Metadata) -> list[str]:
+    # Anyone can write an annotation, but a hash has no dashes, so it cannot claim another pod's UID.
+    static = pod.annotations.get(STATIC_POD_ANNOTATION, "")
+    return [pod.uid, static] if static.isalnum() and "kubernetes.io/config.mirror" in pod.annotations else [pod.uid]
+
+
+def _owner(pod: _Metadata) -> Owner:
+    names = (pod.annotations.get(EXPERIMENT_ANNOTATION), *map(pod.labels.get, JOB_LABELS))
+    return Owner("pod", pod.namespace, pod.name, next(filter(None, names), "")[:MAX_EXPERIMENT])

@@ -1,0 +1,28 @@
+"""What a source returns. It reports its sensors as they stand, and the meter turns that into energy."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Protocol
+
+from greenflow_exporter.accounting.values import Holder
+
+
+@dataclass(frozen=True)
+class Reading:
+    """One device, now. With neither `joules` nor `watts` it is listed as unmeasured."""
+
+    component: str  # cpu, dram, gpu, npu, or platform for power that overlaps the devices
+    device: str  # a name that stays the same
+    _: KW_ONLY
+    joules: float | None = None  # a counter; preferred to `watts`
+    watts: float | None = None
+    wrap_joules: float | None = None  # where the counter wraps; without it, a fall is a reset
+    model: str = ""
+    utilization: float | None = None  # 0 to 1
+    limit_watts: float | None = None
+    holders: Sequence[Holder] = ()
+    problem: str = ""  # why there is no figure, with the remedy
+
+
+class Source(Protocol):
+    def read(self) -> Iterable[Reading]: ...
