@@ -1,0 +1,174 @@
+"""Moves one interval's data from the sources, the host and the hooks into the books."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from greenflow_exporter.accounting.attribution import JOULES_PER_KWH, Bill, attribute
+from greenflow_exporter.accounting.devices import Devices, Draw
+from greenflow_exporter.accounting.experiments import Experiments, Push
+from greenflow_exporter.accounting.ledger import Ledger
+from greenflow_exporter.accounting.values import ACCELERATORS, Activity, Caps, Intensity, Process, ProcessId
+from greenflow_exporter.host.procfs import Facts
+from greenflow_exporter.inbox import Inbox
+from greenflow_exporter.peaks import Peak, Peaks
+from greenflow_exporter.snapshot import DeviceState, Snapshot
+from greenflow_exporter.sources.meter import Metered
+from greenflow_exporter.sources.model import PowerModel
+
+FIRST_SAMPLE_SECONDS = 1.0  # so that a new exporter has something to show soon
+MAX_LOGGED_PROBLEMS = 256
+UNKNOWN_HOLDER = (
+    "an accelerator is held by a process that cannot be seen, so that energy is unattributed; "
+    "drivers give the host's PIDs, so run in the host's PID namespace (hostPID, or --pid=host)"
+)
+
+log = logging.getLogger(__name__)
+
+
+class Host(Protocol):
+    @property
+    def problems(self) -> Sequence[str]: ...
+    def sample(self, seconds: float, now: float, hooked: Sequence[Facts]) -> Activity: ...
+    def process(self, pid: int) -> Process | None: ...
+    def hooked(self, facts: Facts) -> Process | None: ...
+    def ancestors(self, id: ProcessId) -> Iterable[ProcessId]: ...
+
+
+class Collector(Protocol):
+    def begin(self) -> None: ...
+    def collect(self) -> Metered | None: ...
+
+
+class Grid(Protocol):
+    """Both must answer at once."""
+
+    @property
+    def problems(self) -> Sequence[str]: ...
+    def intensity(self) -> Intensity: ...
+
+
+@dataclass(frozen=True)
+class Parts:
+    host: Host
+    meters: Sequence[Collector]
+    model: PowerModel
+    peaks: Peaks
+    grid: Grid
+    pue: float = 1.0
+    caps: Caps = field(default_factory=Caps)
+    inbox: Inbox = field(default_factory=Inbox)
+    clock: Callable[[], float] = time.monotonic
+    wall_clock: Callable[[], float] = time.time
+
+
+class Sampler:
+    def __init__(self, parts: Parts) -> None:
+        """Takes the baseline that the first sample is measured from."""
+        self.snapshot: Snapshot | None = None
+        self._parts = parts
+        self._devices = Devices(parts.model.lines)
+        self._experiments = Experiments(parts.host.ancestors)
+        self._ledger = Ledger(parts.caps)
+        self._logged: set[str] = set()
+        self._samples = self._failed = 0
+        self._start_unix_time = parts.wall_clock()
+        self._collect()
+        self._sampled_at = parts.clock()
+        parts.host.sample(0.0, self._sampled_at, ())
+
+    def run(
+        self, interval_seconds: float, stop: threading.Event, then: Callable[[Snapshot], None] | None = None
+    ) -> None:
+        """Samples on a timer until `stop` is set."""
+        due = time.monotonic() + min(interval_seconds, FIRST_SAMPLE_SECONDS)
+        while not stop.wait(due - time.monotonic()):
+            try:
+                snapshot = self.sample()
+                if then:
+                    then(snapshot)
+            except Exception:
+                self._failed += 1
+                log.exception("a sample failed")
+            # After a stall, carry on from now and do not catch up.
+            due = max(due + interval_seconds, time.monotonic() + interval_seconds / 2)
+
+    def sample(self) -> Snapshot:
+        parts = self._parts
+        sources = self._collect()
+        now = parts.clock()
+        seconds, self._sampled_at = max(1e-6, now - self._sampled_at), now
+        mail = parts.inbox.take()
+        activity = parts.host.sample(seconds, now, [letter.facts for letter in mail])
+        pushes = []
+        for letter in mail:
+            if process := parts.host.hooked(letter.facts):
+                pushes.append(Push(process, letter.worker, letter.usage))
+            else:
+                parts.inbox.hold(letter, seconds)
+
+        measurements = [each for source in sources for each in source.measurements]
+        present = [id for source in sources for id in source.devices]
+        draws = self._devices.draws(measurements, present, activity, seconds, now)
+        pids = {holder.pid for each in measurements for holder in each.holders}
+        holders = {pid: process for pid in pids if (process := parts.host.process(pid))}
+        intensity = parts.grid.intensity()
+        grams_per_joule = parts.pue * intensity.grams_per_kwh / JOULES_PER_KWH
+        bill = attribute(draws, activity, holders, seconds, grams_per_joule)
+        experiments = self._experiments.split(bill, activity, pushes)
+        unix_time = parts.wall_clock()
+        books = self._ledger.book(draws, bill, activity, pushes, experiments, grams_per_joule, now, unix_time)
+
+        devices = [self._device_state(draw, draws, bill) for draw in draws]
+        platform = [each for each in measurements if each.component == "platform"]
+        if self.snapshot:  # a slow source keeps its gauges until it answers or counts as hung
+            waiting = {source.source for source in sources if source.waiting}
+            platform += [each for each in self.snapshot.platform if each.source in waiting]
+            accelerators = [each for each in self.snapshot.devices if each.draw.measurement.component in ACCELERATORS]
+            devices += [each for each in accelerators if each.draw.measurement.source in waiting]
+        self._samples += 1
+        self.snapshot = Snapshot(
+            books=books,
+            seconds=seconds,
+            taken_at=now,
+            unix_time=unix_time,
+            start_unix_time=self._start_unix_time,
+            samples=self._samples,
+            own_cpu_seconds=time.process_time(),
+            failed_samples=self._failed,
+            devices=devices,
+            platform=platform,
+            sources=sources,
+            model_basis=parts.model.basis,
+            intensity=intensity,
+            pue=parts.pue,
+            hook_connections=parts.inbox.connections,
+            hook_drops=parts.inbox.drops(),
+            problems=self._problems(sources, unknown_holder=len(holders) < len(pids)),
+        )
+        return self.snapshot
+
+    def _collect(self) -> list[Metered]:
+        for meter in self._parts.meters:
+            meter.begin()
+        return list(filter(None, [meter.collect() for meter in self._parts.meters]))
+
+    def _device_state(self, draw: Draw, draws: Sequence[Draw], bill: Bill) -> DeviceState:
+        device, peaks, peak = draw.measurement, self._parts.peaks, Peak()
+        if device.component == "cpu":
+            peak = peaks.of_cpu(sum(each.measurement.component == "cpu" for each in draws))
+        elif device.component in ACCELERATORS:
+            peak = peaks.of_accelerator(device.model)
+        return DeviceState(draw, peak, bill.split_rules.get(device.id, ""))
+
+    def _problems(self, sources: Sequence[Metered], unknown_holder: bool) -> list[str]:
+        problems = [f"{source.source}: {problem}" for source in sources for problem in source.problems]
+        problems += [*self._parts.host.problems, *self._parts.grid.problems, *[UNKNOWN_HOLDER] * unknown_holder]
+        for problem in problems:
+            if problem not in self._logged and len(self._logged) < MAX_LOGGED_PROBLEMS:
+                self._logged.add(problem)
+                log.warning("%s", problem)
+        return problems

@@ -1,0 +1,1 @@
+"""/metrics, the probes, the status page and the hook socket."""

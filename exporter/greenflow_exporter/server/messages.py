@@ -1,0 +1,52 @@
+"""The lines that hooks send."""
+
+from typing import Annotated, Literal
+
+import msgspec
+
+from greenflow_exporter.accounting.values import Usage, Work, Worker
+
+MAX_LINE_BYTES = 16 * 1024
+
+_Amount = Annotated[float, msgspec.Meta(ge=0, le=1e24)]
+_Index = Annotated[int, msgspec.Meta(ge=0, le=10_000_000)]
+
+
+class _Work(msgspec.Struct):
+    precision: Annotated[str, msgspec.Meta(pattern=r"\A[a-z0-9_]{1,16}\Z")] = "unknown"
+    matrix: _Amount = 0
+    other: _Amount = 0
+    recomputed: _Amount = 0
+    integer: _Amount = 0
+    bytes: _Amount = 0
+
+
+class _Message(msgspec.Struct):
+    v: Literal[1]
+    work: Annotated[list[_Work], msgspec.Meta(max_length=32)]
+    experiment: Annotated[str, msgspec.Meta(max_length=128)] | None = None
+    world_size: _Index | None = None
+    rank: _Index | None = None
+    uncounted: Annotated[
+        dict[Annotated[str, msgspec.Meta(min_length=1, max_length=64)], _Amount], msgspec.Meta(max_length=128)
+    ] = {}
+    other_counted: bool = True
+
+
+_decode = msgspec.json.Decoder(_Message).decode
+
+
+def parse(line: bytes) -> tuple[Worker, Usage]:
+    """Raises ValueError for a line that breaks the format."""
+    try:
+        message = _decode(line)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise ValueError(str(error)) from None
+    usage = Usage(uncounted=message.uncounted, other_counted=message.other_counted)
+    for each in message.work:
+        if each.recomputed > each.matrix:
+            raise ValueError("`recomputed` is a part of `matrix`, and cannot exceed it")
+        work = Work(each.matrix, each.other, each.recomputed, each.integer, each.bytes)
+        if any(work):
+            usage.add(Usage(work={each.precision: work}))
+    return Worker(message.experiment or "", message.rank, message.world_size), usage

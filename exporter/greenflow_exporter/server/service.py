@@ -1,0 +1,39 @@
+"""The exporter as a service: runs until it is told to stop."""
+
+import contextlib
+import logging
+import signal
+import sys
+import threading
+from functools import partial
+
+from greenflow_exporter.assembly import assemble, open_procfs
+from greenflow_exporter.config import Config
+from greenflow_exporter.config.values import Address
+from greenflow_exporter.sampler import Sampler
+from greenflow_exporter.server import socket_file
+from greenflow_exporter.server.listener import Listener
+from greenflow_exporter.server.routes import Handler, Routes
+from greenflow_exporter.server.tls import Tls
+
+log = logging.getLogger(__name__)
+
+
+def serve(config: Config) -> None:
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: sys.exit(0))
+    tls = Tls(config) if config.tls_cert_file else None
+    parts = assemble(config)
+    sampler = Sampler(parts)
+    routes = Routes(lambda: sampler.snapshot, config.interval, bool(config.tls_client_ca_file))
+    with contextlib.ExitStack() as stack:
+        http = stack.enter_context(Listener(config.listen, tls, partial(Handler, routes)))
+        if sys.platform == "linux" and (listener := socket_file.listen(config.socket)):
+            from greenflow_exporter.server.hook_socket import HookSocket
+
+            stack.callback(HookSocket(listener, open_procfs(config), parts.inbox).close)
+            log.info("hooks connect to %s", listener.getsockname())
+        http.start()
+        address = Address(config.listen.host or "0.0.0.0", http.server_address[1])
+        log.info("serving %s://%s/metrics, with a status page at /", "https" if tls else "http", address)
+        sampler.run(config.interval, threading.Event())

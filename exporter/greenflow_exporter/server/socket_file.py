@@ -1,0 +1,67 @@
+"""Creates the hook socket's file."""
+
+import logging
+import os
+import socket
+from pathlib import Path
+
+from greenflow_exporter.errors import UserError
+
+SYSTEM_PATH = "/run/greenflow/hook.sock"
+BACKLOG = 1024
+
+log = logging.getLogger(__name__)
+
+
+def listen(configured: str | None) -> socket.socket | None:
+    """A configured path must work. Of the defaults, the first that this user may create is taken."""
+    if configured is not None:
+        try:
+            return _listen(Path(configured)) if configured else None
+        except OSError as error:
+            remedy = "choose a path of under 100 characters in a folder that this user may write"
+            raise UserError(f"socket: cannot listen on {configured}: {error.strerror or error}; {remedy}") from None
+    runtime = os.environ.get("XDG_RUNTIME_DIR")
+    for path in (SYSTEM_PATH, *([f"{runtime}/greenflow/hook.sock"] if runtime else [])):
+        try:
+            return _listen(Path(path))
+        except OSError:
+            continue
+    log.warning(
+        "this user cannot create %s, so no FLOPs will arrive; set GREENFLOW_SOCKET here and in jobs", SYSTEM_PATH
+    )
+    return None
+
+
+def _listen(path: Path) -> socket.socket:
+    if not path.parent.is_dir():
+        path.parent.mkdir(parents=True)
+        path.parent.chmod(0o755)  # whatever the umask, every user must reach the socket
+    if not os.access(path.parent, os.W_OK):
+        raise PermissionError("its folder is not writable")
+    if os.path.lexists(path):
+        _remove_stale(path)
+    listener = socket.socket(socket.AF_UNIX)
+    try:
+        listener.bind(str(path))
+        listener.listen(BACKLOG)
+        path.chmod(0o666)
+    except OSError:
+        listener.close()
+        raise
+    return listener
+
+
+def _remove_stale(path: Path) -> None:
+    if not path.is_socket():
+        raise UserError(f"socket: {path} exists and is not a socket; move it, or choose another path")
+    with socket.socket(socket.AF_UNIX) as probe:
+        probe.setblocking(False)
+        try:
+            probe.connect(str(path))
+        except ConnectionRefusedError:
+            path.unlink()
+            return
+        except BlockingIOError:
+            pass  # its backlog is full, so it is there
+    raise UserError(f"socket: another exporter is listening on {path}; stop it, or choose another --socket")

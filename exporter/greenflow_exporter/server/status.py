@@ -1,0 +1,31 @@
+"""The page at /."""
+
+import heapq
+
+import jinja2
+
+from greenflow_exporter import __version__
+from greenflow_exporter.snapshot import Snapshot
+from greenflow_exporter.units import si
+
+TOP_PROCESSES = 15
+
+_templates = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
+_templates.filters["si"] = si
+
+
+def render(snapshot: Snapshot) -> str:
+    processes = snapshot.books.levels["process"]
+    top = heapq.nlargest(
+        TOP_PROCESSES, processes, key=lambda entry: (entry.last.total_joules, entry.total.total_joules)
+    )
+    shown = {device.draw.measurement.id for device in snapshot.devices} | {each.id for each in snapshot.platform}
+    unmeasured = [
+        (*id, source.source)
+        for source in snapshot.sources
+        for id, problem in source.devices.items()
+        if problem and id not in shown
+    ]
+    return _templates.get_template("status.html").render(
+        s=snapshot, top=top, unmeasured=unmeasured, version=__version__
+    )

@@ -1,0 +1,52 @@
+"""Writes the tables of docs/metrics.md and docs/configuration.md from the code."""
+
+from pathlib import Path
+
+from greenflow_exporter.accounting.ledger import LABELS
+from greenflow_exporter.config import Config
+from greenflow_exporter.config.load import SETTINGS
+from greenflow_exporter.server.metrics import EVERY_LEVEL, NODE, ONE_LEVEL, Metric
+
+DOCS = Path(__file__).parents[1] / "docs"
+BEGIN, END = "<!-- Written by scripts/reference.py. -->", "<!-- End of the written part. -->"
+
+
+def table(*rows: tuple[str, ...]) -> str:
+    return "\n".join(f"| {' | '.join(row)} |" for row in (rows[0], ("---",) * len(rows[0]), *rows[1:]))
+
+
+def metrics() -> str:
+    def rows(prefix: str, metrics: list[Metric]) -> list[tuple[str, ...]]:
+        return [(f"`{prefix}{metric.name}`", ", ".join(metric.labels), metric.help) for metric in metrics]
+
+    one_level = [row for level, metrics in ONE_LEVEL.items() for row in rows(f"{level}_", metrics)]
+    return "\n\n".join(
+        [
+            "## Owners",
+            table(("LEVEL", "Labels"), *((f"`{level}`", ", ".join(labels)) for level, labels in LABELS.items())),
+            table(("Name", "Further labels", "Meaning"), *rows("LEVEL_", EVERY_LEVEL), *one_level),
+            "## Devices, the node and the exporter",
+            table(("Name", "Labels", "Meaning"), *rows("", NODE)),
+        ]
+    )
+
+
+def settings() -> str:
+    def default(key: str) -> str:
+        value = getattr(Config, key)
+        return "" if value is None else f"`{str(value).lower()}`"
+
+    return table(("Key", "Default", "Meaning"), *((f"`{k}`", default(k), v["help"]) for k, v in SETTINGS.items()))
+
+
+def pages() -> dict[Path, str]:
+    written = {}
+    for path, part in ((DOCS / "metrics.md", metrics()), (DOCS / "configuration.md", settings())):
+        text = path.read_text(encoding="utf-8")
+        written[path] = f"{text.partition(BEGIN)[0]}{BEGIN}\n\n{part}\n\n{END}{text.partition(END)[2]}"
+    return written
+
+
+if __name__ == "__main__":
+    for path, text in pages().items():
+        path.write_text(text, encoding="utf-8")
