@@ -1,0 +1,56 @@
+"""Builds and steers the stand-in NVML library. The exporter reaches it through the real binding."""
+
+import subprocess
+from pathlib import Path
+
+from tests.support.machine import write
+from tests.support.programs import program
+
+NOT_SUPPORTED, NO_PERMISSION, DRIVER_NOT_LOADED, GPU_IS_LOST = "!3", "!4", "!9", "!15"
+MEMORY_UNKNOWN = 2**64 - 1
+
+
+class Driver:
+    def __init__(self, folder):
+        self.folder, self.gpus = folder, []
+        write(folder / "count", 0)
+        self.library = folder / "libnvidia-ml.so.1"
+        options = ["-shared", "-fPIC", "-Wl,-soname,libnvidia-ml.so.1", "-o", self.library]
+        subprocess.run([program("gcc"), *options, Path(__file__).with_suffix(".c")], check=True)
+
+    @property
+    def env(self):
+        return {"LD_LIBRARY_PATH": str(self.folder), "NVML_STANDIN": str(self.folder)}
+
+    def add_gpu(self, name="NVIDIA A100-SXM4-80GB", **figures):
+        """Give `milliwatts`, `millijoules` or both. See nvml.c for the other figures."""
+        gpu = Device(self.folder, len(self.gpus))
+        defaults = {"limit_milliwatts": 400_000, "utilization": 0, "running": "", "samples": ""}
+        gpu.set(**{"name": name, "uuid": gpu.uuid, **defaults, **figures})
+        self.gpus.append(gpu)
+        write(self.folder / "count", len(self.gpus))
+        return gpu
+
+
+class Device:
+    def __init__(self, root, number):
+        self.root, self.number, self.uuid = root, number, f"GPU-0000000{number}-aaaa-bbbb-cccc-dddddddddddd"
+
+    def set(self, **figures):
+        for name, value in figures.items():
+            write(self.root / str(self.number) / name, value)
+
+    def hold(self, memory, busy=None):
+        """Bytes held and a steady percentage of utilisation, each by PID."""
+        busy = busy or {}
+        self.set(
+            running="\n".join(f"{pid} {size}" for pid, size in memory.items()),
+            samples="\n".join(f"{pid} 0 {percent}" for pid, percent in busy.items()),
+            utilization=min(100, sum(busy.values())),
+        )
+
+    def add_mig_instance(self, index, slices, memory):
+        self.set(mig_places=7, utilization=NOT_SUPPORTED, samples=NOT_SUPPORTED, running=NO_PERMISSION)
+        instance = Device(self.root, 100 * (self.number + 1) + index)
+        instance.set(slices=slices)
+        instance.hold(memory)
