@@ -1,0 +1,180 @@
+"""Counts ops that run eagerly, in every thread.
+
+This runs for every op, so it only notes shapes and types. Those are read from the op's real inputs and outputs.
+"""
+
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy
+
+from greenflow_hook import tally
+from greenflow_hook.tensorflow import catalogue, pending, pricing
+from greenflow_hook.tensorflow.analysis import regions
+from greenflow_hook.tensorflow.analysis.graphs import Library
+from greenflow_hook.tensorflow.catalogue import Kind
+from greenflow_hook.tensorflow.formulas import RULES
+from greenflow_hook.tensorflow.interception import functions, recompute
+from greenflow_hook.tensorflow.private import gen_resource_variable_ops, ops, pywrap_tfe, resource_variable_ops
+
+# Takes the arguments of the fast path, which are the context, the op's type, its name, its inputs and then its
+# attributes' names and values in turn; and what the op returned.
+Noter = Callable[[tuple[Any, ...], Any], None]
+
+_noters: dict[str, Noter | None] = {}  # None for a free op
+_shape, _dtype = ops.EagerTensor._shape_tuple, ops.EagerTensor._datatype_enum
+
+
+def install() -> None:
+    fast_path = pywrap_tfe.TFE_Py_FastPathExecute
+
+    def counting_fast_path(*args: Any) -> Any:
+        result = fast_path(*args)
+        if note := _noters.get(args[1], _note_first):
+            try:
+                note(args, result)
+            except Exception as error:
+                pending.step_aside(args[1], error)
+        return result
+
+    pywrap_tfe.TFE_Py_FastPathExecute = counting_fast_path
+    pywrap_tfe.TFE_Py_Execute = _counting(pywrap_tfe.TFE_Py_Execute)
+    pywrap_tfe.TFE_Py_ExecuteCancelable = _counting(pywrap_tfe.TFE_Py_ExecuteCancelable)
+
+
+def _counting(execute: Callable[..., Any]) -> Callable[..., Any]:
+    """The slow path runs functions too, and ops whose inputs had to be converted first."""
+
+    def counting_execute(handle: Any, device: Any, op: Any, inputs: Any, attrs: Any, *rest: Any) -> Any:
+        outputs = execute(handle, device, op, inputs, attrs, *rest)
+        if op not in functions.names:
+            name = op.decode() if isinstance(op, bytes) else op
+            try:
+                if _noters.get(name, _note_first):
+                    _note(name, inputs, attrs or (), outputs)
+            except Exception as error:
+                pending.step_aside(name, error)
+        return outputs
+
+    return counting_execute
+
+
+def _note_first(args: tuple[Any, ...], result: Any) -> None:
+    if note := _noters.setdefault(args[1], _noter(args[1])):
+        note(args, result)
+
+
+def _noter(op: str) -> Noter | None:
+    kind, definition = catalogue.kind(op), catalogue.definition(op)
+    if kind is Kind.FREE and not catalogue.function_attrs(op):
+        return None
+    end = 3 + len(definition.input_arg)
+
+    def note_any(args: tuple[Any, ...], result: Any) -> None:
+        inputs = [
+            item
+            for argument, given in zip(definition.input_arg, args[3:end], strict=True)
+            for item in (given if argument.number_attr or argument.type_list_attr else [given])
+        ]
+        _note(op, inputs, args[end:], list(_flat(result)))
+
+    rule = RULES.get(op)
+    operands = (*definition.input_arg, *definition.output_arg)
+    if rule is None or rule.values or len(definition.output_arg) != 1 or any(each.number_attr for each in operands):
+        return note_any
+    if any(attr.type.startswith("list") for attr in definition.attr if attr.name in rule.attrs):
+        return note_any
+    return _quick_noter(op, len(definition.input_arg), bool(rule.attrs), note_any)
+
+
+def _quick_noter(op: str, inputs: int, has_attrs: bool, note_any: Noter) -> Noter:
+    """Unrolled forms of `note_any` for ops with one or two input tensors and one output, which most are."""
+    runs, threads, limit = pending.runs, recompute.threads, pending.MAX_RUNS
+    append, tensor, price = runs.append, ops.EagerTensor, functools.partial(_price_flat, op)
+
+    def note_one(args: tuple[Any, ...], out: Any) -> None:
+        x = args[3]
+        if type(x) is not tensor or threads or len(runs) > limit:
+            return note_any(args, out)
+        return append((price, args[4:] if has_attrs else (), _shape(x), _dtype(x), _shape(out), _dtype(out)))
+
+    def note_two(args: tuple[Any, ...], out: Any) -> None:
+        x, y = args[3], args[4]
+        if type(x) is not tensor or type(y) is not tensor or threads or len(runs) > limit:
+            return note_any(args, out)
+        attrs = args[5:] if has_attrs else ()
+        return append((price, attrs, _shape(x), _dtype(x), _shape(y), _dtype(y), _shape(out), _dtype(out)))
+
+    return {1: note_one, 2: note_two}.get(inputs, note_any)
+
+
+def _price_flat(op: str, attrs: tuple[Any, ...], *operands: Any) -> pricing.Bill:
+    shapes, types = operands[::2], operands[1::2]
+    return pricing.price(pricing.Operation(op, _attrs(op, attrs), types[:-1], types[-1:], shapes[:-1], shapes[-1:]))
+
+
+def _note(op: str, inputs: Sequence[Any], attrs: Sequence[Any], outputs: Sequence[Any]) -> None:
+    rule = RULES.get(op)
+    if rule is None:
+        if _is_uncounted(op, attrs):
+            tally.record_uncounted(op)
+        return
+    described = [_describe(op, position, inputs, outputs) for position in range(len(inputs))]
+    shapes, types = [shape for shape, _ in described], tuple([dtype for _, dtype in described])
+    for position in rule.values:
+        shapes[position] = tuple(numpy.ravel(inputs[position]).tolist())
+    operands = types, tuple(map(_dtype, outputs)), tuple(shapes), tuple(map(_shape, outputs))
+    pending.add(pricing.price, pricing.Operation(op, _attrs(op, attrs), *operands, recompute.is_active()))
+
+
+def _is_uncounted(op: str, attrs: Sequence[Any]) -> bool:
+    try:
+        if catalogue.kind(op) is not Kind.FREE:
+            return True
+    except KeyError:  # a function that was run behind the back of AtomicFunction
+        return True
+    given = dict(zip(attrs[::2], attrs[1::2], strict=True))
+    names = (getattr(each, "name", each) for attr in catalogue.function_attrs(op) for each in _flat(given.get(attr)))
+    return any(regions.does_work(Library().by_name(_plain(name))) for name in names)
+
+
+def _describe(op: str, position: int, inputs: Sequence[Any], outputs: Sequence[Any]) -> tuple[tuple[int, ...], int]:
+    """The shape and type of an input. The fast path also takes variables, arrays and Python numbers."""
+    item = inputs[position]
+    if type(item) is ops.EagerTensor:
+        return _shape(item), _dtype(item)
+    if isinstance(item, resource_variable_ops.BaseResourceVariable):
+        shape = item.shape if item.shape.is_fully_defined() else gen_resource_variable_ops.variable_shape(item.handle)
+        return tuple(map(int, shape)), item.dtype.as_datatype_enum
+    # It was converted to the type of the other operands that share its type attribute.
+    definition = catalogue.definition(op)
+    arguments = [*definition.input_arg, *[definition.input_arg[-1]] * (len(inputs) - len(definition.input_arg))]
+    argument = arguments[position]
+    pairs = zip((*arguments, *definition.output_arg), (*inputs, *outputs), strict=False)
+    alike = (each for other, each in pairs if other.type_attr == argument.type_attr and type(each) is ops.EagerTensor)
+    dtype = argument.type or next(map(_dtype, alike), 0) or _dtype(ops.convert_to_tensor(item))
+    return numpy.shape(item), dtype
+
+
+def _attrs(op: str, attrs: Sequence[Any]) -> tuple[Any, ...]:
+    if not (names := RULES[op].attrs):
+        return ()
+    given = dict(zip(attrs[::2], attrs[1::2], strict=True))
+    return tuple(
+        [catalogue.default_attr(op, name) if given.get(name) is None else _plain(given[name]) for name in names]
+    )
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return tuple(map(int, value))
+    return value.decode() if isinstance(value, bytes) else value
+
+
+def _flat(item: Any) -> Iterator[Any]:
+    if isinstance(item, list | tuple):
+        for part in item:
+            yield from _flat(part)
+    elif item is not None:
+        yield item

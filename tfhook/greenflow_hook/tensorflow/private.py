@@ -1,0 +1,65 @@
+"""TensorFlow's private modules. Importing them all here makes a missing one fail before anything is patched."""
+
+import inspect
+from types import ModuleType
+
+from tensorflow.core.framework import function_pb2, graph_pb2, node_def_pb2, types_pb2
+from tensorflow.python import pywrap_tfe
+from tensorflow.python.client import pywrap_tf_session, session
+from tensorflow.python.eager import context
+from tensorflow.python.eager.polymorphic_function.atomic_function import AtomicFunction
+from tensorflow.python.framework import c_api_util, config, dtypes, errors, op_def_registry, ops, tensor_util
+from tensorflow.python.ops import custom_gradient, gen_resource_variable_ops, resource_variable_ops
+
+__all__ = [
+    "AtomicFunction",
+    "c_api_util",
+    "check",
+    "config",
+    "context",
+    "custom_gradient",
+    "dtypes",
+    "errors",
+    "function_pb2",
+    "gen_resource_variable_ops",
+    "graph_pb2",
+    "node_def_pb2",
+    "op_def_registry",
+    "ops",
+    "pywrap_tf_session",
+    "pywrap_tfe",
+    "resource_variable_ops",
+    "session",
+    "tensor_util",
+    "types_pb2",
+]
+
+OLDEST = (2, 16)
+
+# What is patched, with the parameters that the patch expects. Compiled functions show none.
+ENTRY_POINTS = (
+    (pywrap_tfe, "TFE_Py_FastPathExecute", None),
+    (pywrap_tfe, "TFE_Py_Execute", None),
+    (pywrap_tfe, "TFE_Py_ExecuteCancelable", None),
+    (pywrap_tf_session, "TF_NewSessionRef", None),
+    (AtomicFunction, "call_flat", "self args"),
+    (context.Context, "call_function", "self name tensor_inputs num_outputs"),
+    (context.Context, "remove_function", "self name"),
+    (session.BaseSession, "__init__", "self target graph config"),
+    (session.BaseSession, "_extend_graph", "self"),
+    (session.BaseSession, "_call_tf_sessionrun", "self options feed_dict fetch_list target_list run_metadata"),
+    (session.BaseSession, "_call_tf_sessionprun", "self handle feed_dict fetch_list"),
+    (session.BaseSession, "_make_callable_from_options", "self callable_options"),
+    (custom_gradient, "variable_scope", None),
+)
+
+
+def check(tensorflow: ModuleType) -> None:
+    """Raise unless this TensorFlow has the entry points that the hook was written for."""
+    version = tuple(int(part) for part in tensorflow.__version__.split(".")[:2])
+    if not OLDEST <= version < (3,):
+        raise RuntimeError(f"TensorFlow {tensorflow.__version__} is not supported; use a 2.x from 2.16 on")
+    for owner, name, expected in ENTRY_POINTS:
+        entry = getattr(owner, name)
+        if expected and " ".join(inspect.signature(entry).parameters) != expected:
+            raise RuntimeError(f"{owner.__name__}.{name} has changed; upgrade greenflow-exporter")
