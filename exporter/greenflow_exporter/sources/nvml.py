@@ -123,6 +123,8 @@ def _mig_holders(gpu: Any) -> list[Holder]:
 def _ask(function: Callable[..., Any], *arguments: Any, lost: tuple[int, ...] = LOST) -> Any:
     try:
         return function(*arguments)
+    except pynvml.NVMLLibraryMismatchError:  # the driver lacks this function; it is no NVMLError
+        return None
     except pynvml.NVMLError as error:
         if error.value in lost:
             raise
