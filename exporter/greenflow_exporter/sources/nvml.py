@@ -1,5 +1,6 @@
 """NVIDIA GPUs, through NVML."""
 
+import re
 import time
 from collections import Counter
 from collections.abc import Callable
@@ -16,6 +17,8 @@ from greenflow_exporter.sources.reading import Reading
 LOST = (pynvml.NVML_ERROR_GPU_IS_LOST, pynvml.NVML_ERROR_RESET_REQUIRED, pynvml.NVML_ERROR_UNINITIALIZED)
 REOPEN_SECONDS = 10.0
 UNKNOWN_HOLDER = Holder(0)
+# On a GH200 the energy counter covers the Grace CPU too, while the power reading is the GPU's alone.
+SUPERCHIP = re.compile(r"\bG[HB]\d+\b")
 
 
 class Nvml:
@@ -38,12 +41,14 @@ class Nvml:
             gpu = pynvml.nvmlDeviceGetHandleByIndex(index)
             uuid = self._uuids[index] = pynvml.nvmlDeviceGetUUID(gpu)
             rates = _ask(pynvml.nvmlDeviceGetUtilizationRates, gpu)
+            model = _ask(pynvml.nvmlDeviceGetName, gpu) or ""
+            millijoules = None if SUPERCHIP.search(model) else _ask(pynvml.nvmlDeviceGetTotalEnergyConsumption, gpu)
             return Reading(
                 "gpu",
                 uuid,
-                joules=_milli(_ask(pynvml.nvmlDeviceGetTotalEnergyConsumption, gpu)),
+                joules=_milli(millijoules),
                 watts=_milli(_ask(pynvml.nvmlDeviceGetPowerUsage, gpu)),
-                model=_ask(pynvml.nvmlDeviceGetName, gpu) or "",
+                model=model,
                 utilization=rates and rates.gpu / 100,
                 limit_watts=_milli(_ask(pynvml.nvmlDeviceGetEnforcedPowerLimit, gpu)),
                 holders=_mig_holders(gpu) if _mig_enabled(gpu) else self._holders(gpu, uuid),
