@@ -1,5 +1,6 @@
 """Every setting, with its default, its parser and the line that documents it."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -7,9 +8,10 @@ from typing import Any
 from greenflow_exporter.accounting.values import Caps
 from greenflow_exporter.carbon import tables
 from greenflow_exporter.config import values
-from greenflow_exporter.config.values import Address, boolean, count, number, text
+from greenflow_exporter.config.values import Address, boolean, choice, count, number, text
 
 LISTEN = Address("127.0.0.1", 19430)
+BASE_URL = re.compile(r"(?ai)https?://(\[[0-9a-f:.]+\]|[\w.-]+)(:\d{1,5})?(/[\w./~%+-]*)?")
 
 
 def setting(default: Any, parse: values.Parser, help: str, *, may_be_empty: bool = False) -> Any:
@@ -23,6 +25,19 @@ def _grid(value: Any) -> str:
         return "auto"
     tables.look_up(grid)
     return grid
+
+
+def _names(value: Any) -> tuple[str, ...]:
+    if not isinstance(value, str):
+        raise ValueError("must be names with commas between them, such as `acpi, dcmi`, and not a list")
+    return tuple(text(value).replace(",", " ").split())
+
+
+def _zone(value: Any) -> str:
+    zone = text(value).upper()
+    if not re.fullmatch(r"[A-Z0-9][A-Z0-9-]{0,23}", zone):
+        raise ValueError("is no zone; use a form like DE or US-CAL-CISO, or for gb a region (13) or a postcode (RG10)")
+    return zone
 
 
 @dataclass(frozen=True)
@@ -58,11 +73,35 @@ class Config:
     dram_watts_per_gb: float = setting(0.85, number(0, 10), "The DRAM model's power at full load.")
     dram_idle_watts: float | None = setting(None, number(0, 10_000), "Idle power of all DRAM together.")
     nvidia: bool = setting(True, boolean, "Read NVIDIA GPUs, where the driver is installed.")
+    disabled_sources: tuple[str, ...] | None = setting(
+        None, _names, "[Sources](devices.md) and plug-ins to leave unread, such as `acpi, dcmi`."
+    )
     peaks: Mapping[str, Mapping[str, float]] | None = setting(
         None,
         values.peaks,
         "FLOP/s by precision, and `bytes_per_second`, for `cpu` (all sockets together) or an accelerator's model "
         "name: `{cpu: {fp32: 2e11, bytes_per_second: 3e10}}`.",
+    )
+
+    redfish_url: str | None = setting(None, text, "Read the wall power from this BMC, or from this chassis on it.")
+    redfish_credentials_file: str | None = setting(None, text, "A file that holds `USER:PASSWORD` for the BMC.")
+    redfish_ca_file: str | None = setting(None, text, "Trust this PEM certificate for the BMC, and not the system's.")
+    redfish_verify: bool = setting(True, boolean, "Check the BMC's certificate.")
+
+    intensity_provider: str = setting(
+        "table",
+        choice("table", "electricitymaps", "gb", "exporter"),
+        "`table`, or a [live provider](intensity.md): `electricitymaps`, `gb` or `exporter`.",
+    )
+    intensity_url: str | None = setting(None, text, "The provider's base URL. Unset, it is the public API's.")
+    intensity_zone: str | None = setting(None, _zone, "The provider's name for this host's grid.")
+    intensity_token_file: str | None = setting(None, text, "A file that holds the Electricity Maps token.")
+    intensity_ca_file: str | None = setting(None, text, "Trust this PEM CA for the provider, and not the system's.")
+    intensity_refresh_seconds: float | None = setting(
+        None, number(0.1, 86_400, "s"), "How often the provider is asked. Unset, it is 300, or 60 for `exporter`."
+    )
+    intensity_max_age_seconds: float = setting(
+        7200.0, number(1, 86_400, "s"), "How long the last live figure is kept before the table takes over."
     )
 
     container_logs: str = setting("/var/log/containers", text, "The folder whose file names give pods' names.")
@@ -92,4 +131,21 @@ class Config:
             return "grid `auto` is the Kubernetes node's region; set kubernetes_api to true, or name a grid"
         if self.kubernetes_api and not self.node_name:
             return "kubernetes_api needs node_name; set GREENFLOW_NODE_NAME from the pod's spec.nodeName"
+        for key, url in (("redfish_url", self.redfish_url), ("intensity_url", self.intensity_url)):
+            if url and not BASE_URL.fullmatch(url):  # checked here, so that a password in it is not shown
+                return f"{key} must be like https://HOST:PORT, with no user, password or query; secrets go in a file"
+        if bool(self.redfish_url) != bool(self.redfish_credentials_file):
+            return "Redfish needs both redfish_url and redfish_credentials_file; set both"
+        return self._intensity_conflict()
+
+    def _intensity_conflict(self) -> str:
+        provider = self.intensity_provider
+        if provider == "table" and (self.intensity_url or self.intensity_zone or self.intensity_token_file):
+            return "the intensity_ settings need a live provider; set intensity_provider, or remove them"
+        if provider == "electricitymaps" and not self.intensity_token_file:
+            return "electricitymaps needs a token; put it in a file, and set intensity_token_file"
+        if provider == "exporter" and not self.intensity_url:
+            return "intensity_provider `exporter` needs intensity_url, the designated exporter's address"
+        if (self.intensity_refresh_seconds or 0) * 1.5 > self.intensity_max_age_seconds:
+            return "a figure could expire before the next; make intensity_max_age_seconds 1.5 times the refresh or more"
         return ""

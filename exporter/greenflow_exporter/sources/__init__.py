@@ -1,24 +1,36 @@
 """One module per way of reading energy. Each has `open_source(config)`, which returns None without the hardware."""
 
 import importlib
+import logging
 from collections.abc import Callable
 from functools import partial
 
 from greenflow_exporter.config import Config
+from greenflow_exporter.parsing import suggestion
+from greenflow_exporter.sources import plugins
 from greenflow_exporter.sources.background import BackgroundMeter
 from greenflow_exporter.sources.meter import Meter
 from greenflow_exporter.sources.reading import Source
 
+# In order of precedence, where two overlap. amdgpu claims CPUs only where they are inside a GPU's figure.
+BUILT_IN = ("amdgpu", "rapl", "amd_energy", "grace", "nvml", "intel_gpu", "dcmi", "acpi", "redfish")
+OTHER_LABELS = ("model", "psys")
+
+log = logging.getLogger(__name__)
+
 
 def meters(config: Config, clock: Callable[[], float]) -> list[Meter | BackgroundMeter]:
     """In the order of collection. RAPL cannot hang and comes last, so that it is read together with CPU time."""
+    openers = {name: partial(_open, name, config) for name in BUILT_IN} | plugins.find(config, BUILT_IN + OTHER_LABELS)
+    for name in config.disabled_sources or ():
+        if name not in openers:  # no error: one file may serve hosts with different plug-ins
+            hint = suggestion(name, openers) or f"this host has {', '.join(openers)}"
+            log.warning("disabled_sources: %r is no source; %s", name, hint)
+    off = {*(config.disabled_sources or ()), *["nvml"] * (not config.nvidia), *["redfish"] * (not config.redfish_url)}
     max_gap_seconds = 3 * config.interval + 10
-
-    def meter(name: str) -> Meter:
-        return Meter(name, partial(_open, name, config), clock, max_gap_seconds)
-
-    slow = ["nvml"] if config.nvidia else []
-    return [*(BackgroundMeter(meter(name), config.interval) for name in slow), meter("rapl")]
+    chosen = [Meter(name, opener, clock, max_gap_seconds) for name, opener in openers.items() if name not in off]
+    slow = [BackgroundMeter(meter, config.interval) for meter in chosen if meter.name != "rapl"]
+    return [*slow, *(meter for meter in chosen if meter.name == "rapl")]
 
 
 def _open(name: str, config: Config) -> Source | None:

@@ -1,0 +1,63 @@
+"""Finds and reads the kernel's hardware monitors, which give microwatts and microjoules."""
+
+import os
+from pathlib import Path
+
+from greenflow_exporter.files import read_bytes
+
+
+def chips(sysfs: str, *names: str) -> list[Path]:
+    """The folders with the sensors of these drivers. Their numbers change whenever a driver is loaded."""
+    root = Path(sysfs, "class/hwmon")
+    try:
+        monitors = sorted(os.listdir(root))
+    except OSError:
+        return []
+    found = []
+    for monitor in monitors:
+        # Drivers from before the present interface keep everything in their device's folder.
+        for folder in (root / monitor, root / monitor / "device"):
+            if name := text(folder / "name"):
+                found += [folder] * (name in names)
+                break
+    return found
+
+
+def text(path: Path) -> str:
+    try:
+        return read_bytes(str(path)).decode(errors="replace").strip()
+    except OSError:
+        return ""
+
+
+def micro(folder: Path, *names: str) -> float:
+    """In watts or joules, from the first of these files that exists."""
+    for name in names:
+        try:
+            return int(read_bytes(f"{folder}/{name}")) / 1e6
+        except FileNotFoundError:
+            continue
+        except ValueError:
+            raise OSError(f"{name} holds no number") from None
+    raise OSError(f"it has no {' or '.join(names)}")
+
+
+def optional(path: Path, unit: float = 1.0) -> float | None:
+    """A figure that a device may lack, without being the worse for it."""
+    content = text(path)
+    return int(content) * unit if content.isdecimal() else None
+
+
+def device_name(chip: Path) -> str:
+    """For a card, its PCI address."""
+    return (chip / "device").resolve().name
+
+
+def pci_id(chip: Path) -> str:
+    """Vendor and device, as `lspci -n` shows them."""
+    return ":".join(text(chip / "device" / part).removeprefix("0x") for part in ("vendor", "device"))
+
+
+def is_suspended(chip: Path) -> bool:
+    """Reading a sensor of a sleeping card would wake it, or fail."""
+    return text(chip / "device/power/runtime_status") == "suspended"

@@ -1,0 +1,51 @@
+"""Intel's discrete GPUs, from hwmon. An integrated one has no monitor: it is inside RAPL's package."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from greenflow_exporter.accounting.values import Holder
+from greenflow_exporter.config import Config
+from greenflow_exporter.sources import hwmon
+from greenflow_exporter.sources.drm import DrmClients
+from greenflow_exporter.sources.holders import holding
+from greenflow_exporter.sources.reading import Reading
+
+DRIVERS = ("i915", "xe")  # not `i915_gtN`, which are tiles of the same card
+COUNTERS = ("energy1_input", "energy2_input")  # the card's, else that of the package on it
+LIMITS = ("power1_max", "power2_max", "power1_rated_max", "power2_rated_max")
+
+
+class IntelGpu:
+    def __init__(self, config: Config) -> None:
+        self._sysfs = config.sysfs
+        self._clients = DrmClients(config.procfs)
+        self._awake: dict[str, tuple[float, float | None]] = {}  # the counter and the limit, as last read
+
+    def read(self) -> Iterator[Reading]:
+        clients = self._clients.holders()
+        for chip in hwmon.chips(self._sysfs, *DRIVERS):
+            address = hwmon.device_name(chip)
+            try:
+                yield self._read(chip, address, holding(clients.get(address, ())))
+            except OSError as error:
+                yield Reading("gpu", address, problem=f"{address} is unmeasured: {error}")
+
+    def _read(self, chip: Path, address: str, holders: list[Holder]) -> Reading:
+        asleep = hwmon.is_suspended(chip)
+        if not asleep or address not in self._awake:
+            limits = (hwmon.optional(chip / name, 1e-6) for name in LIMITS)
+            self._awake[address] = hwmon.micro(chip, *COUNTERS), next(filter(None, limits), None)
+        if self._clients.blind and not asleep:
+            holders = _with_unseen(holders)
+        joules, limit = self._awake[address]
+        return Reading("gpu", address, joules=joules, model=hwmon.pci_id(chip), limit_watts=limit, holders=holders)
+
+
+def open_source(config: Config) -> IntelGpu | None:
+    return IntelGpu(config) if hwmon.chips(config.sysfs, *DRIVERS) else None
+
+
+def _with_unseen(holders: Sequence[Holder]) -> list[Holder]:
+    """The card does not say how busy it is, so each process answers only for the time that it kept it busy."""
+    seen = [Holder(each.pid, fraction=each.utilization) for each in holders if each.utilization]
+    return [*seen, Holder(0, fraction=max(0.0, 1 - sum(each.fraction or 0.0 for each in seen)))]

@@ -1,0 +1,52 @@
+"""ROCm's processes. Their work goes through /dev/kfd, so DRM's busy times leave it out."""
+
+import os
+import re
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from greenflow_exporter.sources import hwmon
+from greenflow_exporter.sources.holders import MIN_HELD_BYTES
+
+
+@dataclass(frozen=True)
+class Use:
+    """Of one GPU, by PID."""
+
+    memory_bytes: Counter[int] = field(default_factory=Counter)
+    compute_units: Counter[int] = field(default_factory=Counter)  # occupied at this instant
+
+
+def uses(sysfs: str) -> dict[str, Use]:
+    """By PCI address. Anybody may read the processes' files."""
+    root = Path(sysfs, "class/kfd/kfd")
+    pids = [int(name) for name in _names(root / "proc") if name.isdecimal()]
+    found: dict[str, Use] = defaultdict(Use)
+    for gpu, address in _addresses(root / "topology/nodes").items() if pids else ():
+        for pid in pids:
+            memory = int(hwmon.optional(root / f"proc/{pid}/vram_{gpu}") or 0)
+            units = int(hwmon.optional(root / f"proc/{pid}/stats_{gpu}/cu_occupancy") or 0)
+            if units or memory >= MIN_HELD_BYTES:
+                found[address].memory_bytes[pid] += memory
+                found[address].compute_units[pid] += units
+    return found
+
+
+def _addresses(nodes: Path) -> dict[str, str]:
+    """By kfd's id. The kernel hides the GPUs that the reader's device cgroup does not allow."""
+    addresses = {}
+    for node in _names(nodes):
+        if (gpu := hwmon.text(nodes / node / "gpu_id")) not in ("", "0"):  # 0 is a CPU
+            properties = dict(re.findall(r"(?m)^(domain|location_id) (\d+)$", hwmon.text(nodes / node / "properties")))
+            domain, location = int(properties.get("domain", 0)), int(properties.get("location_id", 0))
+            # The three bits of the PCI function number the partitions of one card.
+            addresses[gpu] = f"{domain:04x}:{location >> 8 & 0xFF:02x}:{location >> 3 & 0x1F:02x}.0"
+    return addresses
+
+
+def _names(folder: Path) -> list[str]:
+    try:
+        return os.listdir(folder)
+    except OSError:
+        return []
