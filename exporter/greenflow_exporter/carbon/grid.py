@@ -1,11 +1,17 @@
 """Chooses where the intensity comes from."""
 
+import contextlib
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from greenflow_exporter.accounting.values import Intensity
 from greenflow_exporter.carbon import tables
 from greenflow_exporter.config import Config
+
+if TYPE_CHECKING:
+    from greenflow_exporter.carbon.live import LiveGrid
 
 
 @dataclass(frozen=True)
@@ -16,12 +22,31 @@ class FixedGrid:
     def intensity(self) -> Intensity:
         return self.figure
 
+    def offer(self) -> None:
+        """Only a live figure is handed to other exporters."""
 
-def open_grid(config: Config, of_node: Intensity | None = None) -> FixedGrid:
+
+def open_grid(config: Config, of_node: Intensity | None = None) -> "FixedGrid | LiveGrid":
     """`of_node` is the table's figure for `grid: auto`."""
-    if of_node:
-        return FixedGrid(of_node)
+    table = FixedGrid(of_node) if of_node else _table(config)
+    if config.intensity_provider == "table":
+        return table
+    from greenflow_exporter.carbon.live import LiveGrid  # most hosts need no HTTP client
+
+    return LiveGrid(config, table)
+
+
+def country(grid: str) -> str:
+    """Of a table's grid or a provider's zone. Nothing for the world average and for a number."""
+    return grid[:2] if re.match(r"[A-Z]{2}(-|$)", grid) else ""
+
+
+def _table(config: Config) -> FixedGrid:
     if config.grid is None:
+        zone = "GB" if config.intensity_provider == "gb" else config.intensity_zone or ""
+        for place in (zone, country(zone)) if country(zone) else ():
+            with contextlib.suppress(ValueError):
+                return FixedGrid(tables.look_up(place))
         remedy = "set --grid or GREENFLOW_GRID to your country, such as DE"
         return FixedGrid(tables.WORLD, [f"no grid is set, so CO2 uses the world average of 473 g/kWh; {remedy}"])
     figure = tables.look_up(config.grid)

@@ -1,0 +1,51 @@
+"""Takes the intensity from a designated exporter, so that a whole cluster costs the provider one client."""
+
+import re
+
+from greenflow_exporter.accounting.values import Intensity
+from greenflow_exporter.carbon.figure import Figure
+from greenflow_exporter.carbon.grid import country
+from greenflow_exporter.config import Config
+from greenflow_exporter.remote.client import Client, Failure
+
+REFRESH_SECONDS = 60.0
+LABEL = re.compile(r"[\w-]{1,40}")
+MAX_ORIGIN = 200
+
+
+class Provider:
+    zone = ""  # the designated exporter's
+
+    def __init__(self, config: Config, table: Intensity) -> None:
+        self._wanted = config.intensity_zone
+        self._grid = table.grid
+        self._client = Client(str(config.intensity_url), "intensity", config.intensity_ca_file)
+
+    def fetch(self) -> Figure:
+        try:
+            figure = self._client.get("/intensity", Figure)
+        except Failure as failure:
+            if failure.status == 503:
+                message = "the designated exporter has no live figure; see its log"
+                raise Failure(message, failure.status, failure.retry_after_seconds) from None
+            raise
+        well_formed = LABEL.fullmatch(figure.zone) and LABEL.fullmatch(figure.provider)
+        if not well_formed or len(figure.origin) > MAX_ORIGIN or (figure.valid_seconds or 0) <= 0:
+            raise Failure("its reply is not a designated exporter's; check intensity_url")
+        if doubt := self._doubt(figure):
+            raise Failure(f"the designated exporter's figure is for {figure.zone}, {doubt}")
+        return figure
+
+    def _doubt(self, figure: Figure) -> str:
+        """Why the figure may not be this host's."""
+        zone, grid = figure.zone, self._grid
+        if self._wanted and zone not in (self._wanted, f"GB-{self._wanted}"):
+            return f"not {self._wanted}; point intensity_url at an exporter for that zone"
+        if not country(grid) or grid == figure.grid:
+            return ""
+        if country(grid) != country(zone):
+            return f"and this host is in {grid}; point intensity_url at an exporter for that grid"
+        # Providers' zones are not the tables' subdivisions, so only the user can say that one lies in the other.
+        if self._wanted or zone == grid or country(grid) in (grid, zone):
+            return ""
+        return f"which may not cover {grid}; if it does, set intensity_zone to {zone}"

@@ -1,0 +1,53 @@
+"""Great Britain's Carbon Intensity API: the whole grid, a region, or the region of a postcode."""
+
+import re
+
+import msgspec
+
+from greenflow_exporter.accounting.values import Intensity
+from greenflow_exporter.carbon.figure import Figure, require_recent
+from greenflow_exporter.config import Config
+from greenflow_exporter.remote.client import Client, Failure
+
+URL = "https://api.carbonintensity.org.uk"
+REFRESH_SECONDS = 300.0
+PATHS = {
+    "": "/intensity",
+    r"[1-9]|1[0-7]": "/regional/regionid/",
+    r"[A-Z]{1,2}\d[A-Z\d]?": "/regional/postcode/",
+}
+
+
+class _Grams(msgspec.Struct):
+    forecast: float | None = None
+    actual: float | None = None
+
+
+class _Node(msgspec.Struct, rename={"start": "from"}):
+    """The reply, a region in it or a half-hour: regions nest one level deeper than the nation."""
+
+    data: list["_Node"] = []
+    intensity: _Grams | None = None
+    start: str | None = None
+
+
+class Provider:
+    def __init__(self, config: Config, table: Intensity) -> None:
+        place = (config.intensity_zone or "").removeprefix("GB").removeprefix("-")
+        paths = [path + place for pattern, path in PATHS.items() if re.fullmatch(pattern, place)]
+        if not paths:
+            raise Failure("for gb, intensity_zone is a region from 1 to 17, a postcode's first part (RG10), or unset")
+        self.zone = f"GB-{place}" if place else "GB"
+        self._path = paths[0]
+        self._client = Client(config.intensity_url or URL, "intensity", config.intensity_ca_file, proxy=True)
+
+    def fetch(self) -> Figure:
+        node = self._client.get(self._path, _Node)
+        while node.data:
+            node = node.data[0]
+        grams = node.intensity or _Grams()
+        figure, basis = (grams.forecast, "forecast") if grams.actual is None else (grams.actual, "actual")
+        if figure is None:
+            raise Failure(f"it has no figure for {self.zone}")
+        require_recent(node.start)
+        return Figure(figure, self.zone, "gb", f"NESO Carbon Intensity API, generation, {basis}")
