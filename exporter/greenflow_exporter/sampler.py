@@ -16,6 +16,7 @@ from greenflow_exporter.host.procfs import Facts
 from greenflow_exporter.inbox import Inbox
 from greenflow_exporter.peaks import Peak, Peaks
 from greenflow_exporter.snapshot import DeviceState, Snapshot
+from greenflow_exporter.sources.claims import Claims
 from greenflow_exporter.sources.meter import Metered
 from greenflow_exporter.sources.model import PowerModel
 
@@ -23,7 +24,8 @@ FIRST_SAMPLE_SECONDS = 1.0  # so that a new exporter has something to show soon
 MAX_LOGGED_PROBLEMS = 256
 UNKNOWN_HOLDER = (
     "an accelerator is held by a process that cannot be seen, so that energy is unattributed; "
-    "drivers give the host's PIDs, so run in the host's PID namespace (hostPID, or --pid=host)"
+    "drivers give the host's PIDs, so run in the host's PID namespace (hostPID, or --pid=host), "
+    "and with the privileges that docs/devices.md lists"
 )
 
 log = logging.getLogger(__name__)
@@ -44,11 +46,12 @@ class Collector(Protocol):
 
 
 class Grid(Protocol):
-    """Both must answer at once."""
+    """All must answer at once, but for a brief wait for the first live figure."""
 
     @property
     def problems(self) -> Sequence[str]: ...
     def intensity(self) -> Intensity: ...
+    def offer(self) -> bytes | None: ...
 
 
 @dataclass(frozen=True)
@@ -73,6 +76,7 @@ class Sampler:
         self._devices = Devices(parts.model.lines)
         self._experiments = Experiments(parts.host.ancestors)
         self._ledger = Ledger(parts.caps)
+        self._claims = Claims()
         self._logged: set[str] = set()
         self._samples = self._failed = 0
         self._start_unix_time = parts.wall_clock()
@@ -111,7 +115,8 @@ class Sampler:
                 parts.inbox.hold(letter, seconds)
 
         measurements = [each for source in sources for each in source.measurements]
-        present = [id for source in sources for id in source.devices]
+        present = [id for source in sources for id in source.devices if self._claims.counts(source.source, id)]
+        self._devices.forget(self._claims.moved)
         draws = self._devices.draws(measurements, present, activity, seconds, now)
         pids = {holder.pid for each in measurements for holder in each.holders}
         holders = {pid: process for pid in pids if (process := parts.host.process(pid))}
@@ -128,7 +133,8 @@ class Sampler:
             waiting = {source.source for source in sources if source.waiting}
             platform += [each for each in self.snapshot.platform if each.source in waiting]
             accelerators = [each for each in self.snapshot.devices if each.draw.measurement.component in ACCELERATORS]
-            devices += [each for each in accelerators if each.draw.measurement.source in waiting]
+            kept = [(each.draw.measurement, each) for each in accelerators if each.draw.measurement.source in waiting]
+            devices += [each for device, each in kept if self._claims.counts(device.source, device.id)]
         self._samples += 1
         self.snapshot = Snapshot(
             books=books,
@@ -154,7 +160,7 @@ class Sampler:
     def _collect(self) -> list[Metered]:
         for meter in self._parts.meters:
             meter.begin()
-        return list(filter(None, [meter.collect() for meter in self._parts.meters]))
+        return self._claims.settle(list(filter(None, [meter.collect() for meter in self._parts.meters])))
 
     def _device_state(self, draw: Draw, draws: Sequence[Draw], bill: Bill) -> DeviceState:
         device, peaks, peak = draw.measurement, self._parts.peaks, Peak()
@@ -166,6 +172,7 @@ class Sampler:
 
     def _problems(self, sources: Sequence[Metered], unknown_holder: bool) -> list[str]:
         problems = [f"{source.source}: {problem}" for source in sources for problem in source.problems]
+        problems += self._claims.problems
         problems += [*self._parts.host.problems, *self._parts.grid.problems, *[UNKNOWN_HOLDER] * unknown_holder]
         for problem in problems:
             if problem not in self._logged and len(self._logged) < MAX_LOGGED_PROBLEMS:

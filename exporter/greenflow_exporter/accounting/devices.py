@@ -33,6 +33,11 @@ class Devices:
         self._sensed: dict[str, set[str]] = defaultdict(set)
         self._idle: dict[DeviceId, IdleEstimate] = defaultdict(IdleEstimate)
 
+    def forget(self, components: Iterable[str]) -> None:
+        """Another source has taken these over, so the model must not stand in for the old one's devices."""
+        for component in components:
+            self._sensed.pop(component, None)
+
     def draws(
         self,
         measurements: Sequence[Measurement],
