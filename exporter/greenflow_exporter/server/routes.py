@@ -30,16 +30,21 @@ class Routes:
         interval_seconds: float,
         needs_client_certificate: bool = False,
         clock: Callable[[], float] = time.monotonic,
+        offer_intensity: Callable[[], bytes | None] = lambda: None,
     ) -> None:
         self._latest = latest
         self._stall_seconds = STALL_INTERVALS * interval_seconds + STALL_GRACE_SECONDS
         self._needs_client_certificate = needs_client_certificate
         self._clock = clock
+        self._offer_intensity = offer_intensity
         self._started_at = clock()
         self._rendered: tuple[Snapshot | None, dict[bool, bytes]] = None, {}
         self._lock = threading.Lock()
 
     def answer(self, path: str, gzipped: bool = False, certified: bool = False) -> Reply:
+        if path == "/intensity":  # for other exporters, which have no client certificate; it tells nothing of this host
+            offer = self._offer_intensity()
+            return Reply(200, offer, "application/json") if offer else Reply(503, b"no live intensity\n")
         if self._needs_client_certificate and not certified and path not in PROBES:
             return Reply(403, b"a client certificate is required\n")
         if path not in (*PROBES, "/metrics", "/"):

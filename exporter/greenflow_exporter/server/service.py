@@ -25,7 +25,9 @@ def serve(config: Config) -> None:
     tls = Tls(config) if config.tls_cert_file else None
     parts = assemble(config)
     sampler = Sampler(parts)
-    routes = Routes(lambda: sampler.snapshot, config.interval, bool(config.tls_client_ca_file))
+    routes = Routes(
+        lambda: sampler.snapshot, config.interval, bool(config.tls_client_ca_file), offer_intensity=parts.grid.offer
+    )
     with contextlib.ExitStack() as stack:
         http = stack.enter_context(Listener(config.listen, tls, partial(Handler, routes)))
         if sys.platform == "linux" and (listener := socket_file.listen(config.socket)):
