@@ -78,10 +78,10 @@ groups:
         annotations:
           summary: '{{ $labels.tenant }}/{{ $labels.workload }} holds {{ $value }} idle accelerator(s) on {{ $labels.node }}.'
           runbook: docs/runbook.md#greenflowgpuheldbutidle
-      # With no worker at all the experiment has ended.
+      # With no worker at all the experiment has ended. "_other" is many experiments, so its counts mean nothing.
       - alert: GreenFlowWorkerMissing
         expr: |
-          max by (cluster, tenant, experiment) (greenflow_experiment_workers_expected)
+          max by (cluster, tenant, experiment) (greenflow_experiment_workers_expected{experiment!="_other"})
           - (sum by (cluster, tenant, experiment) (
               max by (cluster, node, tenant, experiment) (greenflow_experiment_workers)) > 0) > 0
         for: 10m

@@ -36,15 +36,21 @@ groups:
 
       # A known series adds its growth. A new one counts in full if its node was already in the books, or if its
       # exporter started since the last evaluation. Any other holds carbon of unknown age, and is only a baseline.
+      # So is a run that was just being booked under another cluster label.
       - record: internal:greenflow_co2_grams:step
         expr: |
           sum by (cluster, tenant) (
-            clamp_min(last_over_time(internal:greenflow_co2_grams:reading[1s])
-              - last_over_time(internal:greenflow_co2_grams:reading[3d] offset 1s), 0)
-            or last_over_time(internal:greenflow_co2_grams:reading[1s]) and on (cluster, node) (
-              last_over_time(internal:greenflow_co2_grams:reading{tenant=""}[3d] offset 1s)
-              or min by (cluster, node) (min_over_time(greenflow_start_time_seconds[11m])) > scalar(
-                max(last_over_time(internal:greenflow_calendar:timestamp[3d] offset 1s)) or vector(time())) - 600)
+            (
+              clamp_min(last_over_time(internal:greenflow_co2_grams:reading[1s])
+                - last_over_time(internal:greenflow_co2_grams:reading[3d] offset 1s), 0)
+              or last_over_time(internal:greenflow_co2_grams:reading[1s]) and on (cluster, node) (
+                last_over_time(internal:greenflow_co2_grams:reading{tenant=""}[3d] offset 1s)
+                or min by (cluster, node) (min_over_time(greenflow_start_time_seconds[11m])) > scalar(
+                  max(last_over_time(internal:greenflow_calendar:timestamp[3d] offset 1s)) or vector(time())) - 600)
+            ) unless on (cluster, node, started) (
+              last_over_time(internal:greenflow_co2_grams:reading{tenant=""}[1s])
+              and on (node, started) last_over_time(internal:greenflow_co2_grams:reading{tenant=""}[15m] offset 1s)
+              unless last_over_time(internal:greenflow_co2_grams:reading{tenant=""}[15m] offset 1s))
             or last_over_time(internal:greenflow_co2_grams:reading[1s]) * 0)
 
       # This month's and last month's totals. 14 days is the longest outage that the default retention can bridge.

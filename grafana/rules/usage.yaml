@@ -59,57 +59,69 @@ groups:
       - record: experiment:greenflow_flops_per_joule:ratio5m
         expr: experiment:greenflow_flops:rate5m / (experiment:greenflow_power_watts:rate5m > 0)
 
-      # What each experiment with FLOPs held: its accelerators, or its CPUs if it has none. Time before a series
-      # began counts as 0, as it does in rate(), which avg_over_time would leave out.
-      - record: internal:greenflow_device_share_ratio:avg5m
-        expr: |
-          sum_over_time((
-            max by (cluster, node, tenant, experiment, component, device) (
-              greenflow_experiment_device_share_ratio{component!="cpu"} > 0
-              or (greenflow_experiment_device_share_ratio{component="cpu"} > 0
-                  unless on (cluster, tenant, experiment)
-                  max_over_time(greenflow_experiment_device_share_ratio{component!="cpu"}[5m]) > 0))
-          )[5m:15s]) / scalar(count_over_time(vector(1)[5m:15s]))
-          and on (cluster, tenant, experiment) experiment:greenflow_flops:rate5m
-      # PromQL has no many-to-many join, so each share is first copied once per precision in use. A device with no
-      # known peak then adds NaN, which removes the whole sum: a part of the peak would overstate the utilisation.
-      - record: internal:greenflow_device_share_ratio:by_precision
-        expr: |
-          (    label_replace(internal:greenflow_device_share_ratio:avg5m, "precision", "fp64", "", "")
-            or label_replace(internal:greenflow_device_share_ratio:avg5m, "precision", "fp32", "", "")
-            or label_replace(internal:greenflow_device_share_ratio:avg5m, "precision", "tf32", "", "")
-            or label_replace(internal:greenflow_device_share_ratio:avg5m, "precision", "bf16", "", "")
-            or label_replace(internal:greenflow_device_share_ratio:avg5m, "precision", "fp16", "", "")
-            or label_replace(internal:greenflow_device_share_ratio:avg5m, "precision", "fp8", "", "")
-            or label_replace(internal:greenflow_device_share_ratio:avg5m, "precision", "fp4", "", "")
-          ) and on (cluster, tenant, experiment, precision) experiment_precision:greenflow_flops:rate5m
-      - record: experiment_precision:greenflow_peak_flops_per_second:avg5m
+      # Utilisation is the work done between two scrapes, over what the devices could have done between the same two.
+      # rate() extrapolates, and gives a young experiment over 100%. These counters never reset, so max - min will do.
+      - record: internal:greenflow_flops:increase5m
         expr: |
           sum by (cluster, tenant, experiment, precision) (
-            internal:greenflow_device_share_ratio:by_precision
+            max_over_time(greenflow_experiment_flops_total{op_class="matrix"}[5m:15s])
+            - min_over_time(greenflow_experiment_flops_total{op_class="matrix"}[5m:15s]))
+      - record: internal:greenflow_device_seconds:increase5m
+        expr: |
+          sum by (cluster, node, tenant, experiment, component, device) (
+            avg_over_time(greenflow_experiment_device_share_ratio[5m:15s]) * (
+              max_over_time(timestamp(greenflow_experiment_device_share_ratio)[5m:15s])
+              - min_over_time(timestamp(greenflow_experiment_device_share_ratio)[5m:15s]))
+          ) > 0 and on (cluster, tenant, experiment) internal:greenflow_flops:increase5m
+      # An experiment's accelerators, or its CPUs if it has none.
+      - record: internal:greenflow_device_seconds:held5m
+        expr: |
+          internal:greenflow_device_seconds:increase5m{component!="cpu"}
+          or internal:greenflow_device_seconds:increase5m
+            unless on (cluster, tenant, experiment) internal:greenflow_device_seconds:increase5m{component!="cpu"}
+      # PromQL has no many-to-many join, so each device is first copied once per precision in use.
+      - record: internal:greenflow_device_seconds:by_precision
+        expr: |
+          (    label_replace(internal:greenflow_device_seconds:held5m, "precision", "fp64", "", "")
+            or label_replace(internal:greenflow_device_seconds:held5m, "precision", "fp32", "", "")
+            or label_replace(internal:greenflow_device_seconds:held5m, "precision", "tf32", "", "")
+            or label_replace(internal:greenflow_device_seconds:held5m, "precision", "bf16", "", "")
+            or label_replace(internal:greenflow_device_seconds:held5m, "precision", "fp16", "", "")
+            or label_replace(internal:greenflow_device_seconds:held5m, "precision", "fp8", "", "")
+            or label_replace(internal:greenflow_device_seconds:held5m, "precision", "fp4", "", "")
+          ) and on (cluster, tenant, experiment, precision) internal:greenflow_flops:increase5m
+      # Whatever has no known peak adds NaN, which removes the whole sum: a part of it would give a wrong figure.
+      - record: internal:greenflow_peak_flops:increase5m
+        expr: |
+          sum by (cluster, tenant, experiment, precision) (
+            internal:greenflow_device_seconds:by_precision
               * on (cluster, node, component, device, precision) group_left ()
               max by (cluster, node, component, device, precision) (
                 last_over_time(greenflow_device_peak_flops_per_second[6m]))
-            or internal:greenflow_device_share_ratio:by_precision * NaN
-          ) > 0
-      - record: experiment:greenflow_peak_bytes_per_second:avg5m
-        expr: |
-          sum by (cluster, tenant, experiment) (
-            internal:greenflow_device_share_ratio:avg5m
-              * on (cluster, node, component, device) group_left ()
-              max by (cluster, node, component, device) (
-                last_over_time(greenflow_device_peak_bandwidth_bytes_per_second[6m]))
-            or internal:greenflow_device_share_ratio:avg5m * NaN
+            or internal:greenflow_device_seconds:by_precision * NaN
           ) > 0
       - record: experiment:greenflow_hfu:ratio5m
         expr: |
           sum without (precision) (
-            experiment_precision:greenflow_flops:rate5m / experiment_precision:greenflow_peak_flops_per_second:avg5m
-            or (experiment_precision:greenflow_flops:rate5m > 0) * NaN
+            internal:greenflow_flops:increase5m / internal:greenflow_peak_flops:increase5m
+            or (internal:greenflow_flops:increase5m > 0) * NaN
           ) >= 0
       - record: experiment:greenflow_mfu:ratio5m
         expr: |
           clamp_min(experiment:greenflow_hfu:ratio5m - sum without (precision) (
-            sum by (cluster, tenant, experiment, precision) (rate(greenflow_experiment_recomputed_flops_total[5m]))
-              / experiment_precision:greenflow_peak_flops_per_second:avg5m), 0)
+            sum by (cluster, tenant, experiment, precision) (
+              max_over_time(greenflow_experiment_recomputed_flops_total[5m:15s])
+              - min_over_time(greenflow_experiment_recomputed_flops_total[5m:15s])
+            ) / internal:greenflow_peak_flops:increase5m), 0)
           or experiment:greenflow_hfu:ratio5m
+      - record: experiment:greenflow_bandwidth_used:ratio5m
+        expr: |
+          sum by (cluster, tenant, experiment) (
+            max_over_time(greenflow_experiment_moved_bytes_total[5m:15s])
+            - min_over_time(greenflow_experiment_moved_bytes_total[5m:15s]))
+          / (sum by (cluster, tenant, experiment) (
+              internal:greenflow_device_seconds:held5m
+                * on (cluster, node, component, device) group_left ()
+                max by (cluster, node, component, device) (
+                  last_over_time(greenflow_device_peak_bandwidth_bytes_per_second[6m]))
+              or internal:greenflow_device_seconds:held5m * NaN) > 0)

@@ -150,10 +150,17 @@ def test_a_new_target_label_changes_nothing(label, outage):
 
 
 @pytest.mark.parametrize("started", [-21 * DAY, 0])
-def test_a_new_cluster_label_costs_at_most_one_evaluation(started):
+@pytest.mark.parametrize("change", [4, 60])
+def test_a_new_cluster_label_costs_at_most_one_evaluation(started, change):
     world = World(2 * HOUR)
-    world.node("a", {"team": steady}, started=started, targets=lambda t: [{"cluster": "prod"} if t > 60 else {}])
-    assert world.ask((120, TENANTS)) == [{"team": 60, "prod/team": 56}]
+    world.node("a", {"team": steady}, started=started, targets=lambda t: [{"cluster": "prod"} if t > change else {}])
+    assert world.ask((120, TENANTS)) == [{"team": change, "prod/team": 120 - change - 4}]
+
+
+def test_a_cluster_label_that_is_rolled_back_books_nothing_twice():
+    world = World(2 * HOUR)
+    world.node("a", {"team": steady}, targets=lambda t: [{"cluster": "prod"} if 20 < t <= 80 else {}])
+    assert world.ask((120, TENANTS)) == [{"team": 20 + 36, "prod/team": 56}]
 
 
 def test_a_node_scraped_by_two_jobs_counts_once():

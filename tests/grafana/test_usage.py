@@ -114,15 +114,18 @@ def test_two_experiments_on_one_gpu_each_have_their_part_of_its_peaks():
     for name, share in [("bert", 0.25), ("gpt", 0.75)]:
         owner = BERT | {"experiment": name}
         series |= device("a", "gpu", "0", share, 80, owner, fp32=100, bf16=1000) | work("a", "bf16", 150, owner=owner)
-    assert ask(series, "experiment:greenflow_hfu:ratio5m", "experiment:greenflow_peak_bytes_per_second:avg5m") == [
+        series |= growing("experiment_moved_bytes_total", 15, node="a", **owner)
+    assert ask(series, "experiment:greenflow_hfu:ratio5m", "experiment:greenflow_bandwidth_used:ratio5m") == [
         pytest.approx({"bert/ml": 0.6, "gpt/ml": 0.2}),
-        pytest.approx({"bert/ml": 20, "gpt/ml": 60}),
+        pytest.approx({"bert/ml": 0.75, "gpt/ml": 0.25}),
     ]
 
 
-def test_hfu_is_near_right_for_an_experiment_younger_than_the_window():
-    series = {name: f"_ _ _ _ _ _ _ _ {values}" for name, values in (GPU | work("a", "bf16", 400)).items()}
-    assert ask(series, "experiment:greenflow_hfu:ratio5m") == [{"bert/ml": pytest.approx(0.4, rel=0.15)}]
+@pytest.mark.parametrize("age", [1, 2, 4])
+def test_hfu_is_right_for_an_experiment_younger_than_the_window(age):
+    series = GPU | dict.fromkeys(work("a", "bf16", 400), "9000+24000x70")
+    series = {name: "_ " * (10 - age) + values for name, values in series.items()}
+    assert ask(series, "experiment:greenflow_hfu:ratio5m") == [{"bert/ml": pytest.approx(0.4)}]
 
 
 def test_no_rule_looks_back_as_far_as_the_default_retention():
