@@ -20,8 +20,8 @@ def figures():
     yield p.figure(
         "CO2 this month",
         "The whole cluster since the month began (UTC) or the rules were installed, with idle and PUE.",
-        f"sum(cluster:greenflow_co2_grams:month_to_date{{{C}}})",
-        p.GRAMS,
+        f"sum(cluster:greenflow_co2_grams:month_to_date{{{C}}}) / 1000",
+        p.KILOGRAMS,
     )
     yield p.figure(
         "Cluster budget used",
@@ -50,15 +50,15 @@ def figures():
     yield p.figure(
         "CO2 last month",
         "The whole cluster's closing total, with idle and PUE.",
-        f"sum(cluster:greenflow_co2_grams:last_month{{{C}}})",
-        p.GRAMS,
+        f"sum(cluster:greenflow_co2_grams:last_month{{{C}}}) / 1000",
+        p.KILOGRAMS,
         missing="None yet",
     )
     yield p.modelled_figure(p.modelled("cluster_source:greenflow_power_watts:rate5m", C), "the cluster's power now")
 
 
 def details():
-    used, limit = budget("used:ratio"), budget("grams:limit")
+    used, limit = budget("used:ratio"), budget("grams:limit") + " / 1000"
     yield p.bars(
         "Budget used",
         "The eight tenants nearest to their monthly budget. Tenant budgets leave idle power out.",
@@ -73,8 +73,8 @@ def details():
         ["cluster", "tenant"],
         [
             p.Column("Used", f"{used} or {limit} * 0", p.RATIO, p.BUDGET),
-            p.Column("This month", f"{used} * {limit}", p.GRAMS),
-            p.Column("Budget", limit, p.GRAMS),
+            p.Column("This month", f"{used} * {limit}", p.KILOGRAMS),
+            p.Column("Budget", limit, p.KILOGRAMS),
             p.Column("At month's end", budget("projected:ratio3d"), p.RATIO, p.PROJECTION),
             p.Column("Burn, 6 h", budget("burn:ratio6h"), p.TIMES, ((None, "green"), (1, "orange"), (3, "red"))),
         ],
@@ -96,13 +96,13 @@ def details():
         p.TIMES,
         missing=NO_BUDGET,
     ).axis_soft_max(3)
-    this_month = f"tenant:greenflow_co2_grams:month_to_date{{{CHOSEN}}}"
-    last_month = f"tenant:greenflow_co2_grams:last_month{{{CHOSEN}}}"
+    this_month = f"tenant:greenflow_co2_grams:month_to_date{{{CHOSEN}}} / 1000"
+    last_month = f"tenant:greenflow_co2_grams:last_month{{{CHOSEN}}} / 1000"
     yield p.graph(
         "CO2 this month by tenant",
         "Every tenant, with or without a budget. Idle is left out.",
         {"{{tenant}}": p.largest(this_month, "tenant")},
-        p.GRAMS,
+        p.KILOGRAMS,
         stacked=True,
     )
     yield p.listing(
@@ -110,8 +110,8 @@ def details():
         "Each tenant's CO2, idle left out. Use Inspect, Data to download it as CSV.",
         ["cluster", "tenant"],
         [
-            p.Column("This month", f"{this_month} or sum without (month) ({last_month}) * 0", p.GRAMS),
-            p.Column("Last month", last_month, p.GRAMS),
+            p.Column("This month", f"{this_month} or sum without (month) ({last_month}) * 0", p.KILOGRAMS),
+            p.Column("Last month", last_month, p.KILOGRAMS),
         ],
     )
 

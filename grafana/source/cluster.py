@@ -30,8 +30,8 @@ def figures():
     yield p.figure(
         "CO2 this month",
         "Since the month began (UTC) or the rules were installed, with idle and PUE.",
-        f"sum(cluster:greenflow_co2_grams:month_to_date{{{C}}})",
-        p.GRAMS,
+        f"sum(cluster:greenflow_co2_grams:month_to_date{{{C}}}) / 1000",
+        p.KILOGRAMS,
     )
     yield p.figure(
         "FLOP/s",
@@ -107,7 +107,7 @@ def tables():
             p.Column("Idle share", tenant("idle_power_watts:rate5m"), p.WATTS),
             p.Column("Energy, 1 h", tenant("energy_joules:increase1h") + " / 3600", p.WATT_HOURS),
             p.Column("CO2 rate", tenant("co2_grams:rate5m") + " * 3600", p.GRAMS_PER_HOUR),
-            p.Column("CO2 this month", tenant("co2_grams:month_to_date"), p.GRAMS),
+            p.Column("CO2 this month", tenant("co2_grams:month_to_date") + " / 1000", p.KILOGRAMS),
         ],
         {"tenant": p.link("budgets", tenant="Tenant")},
         width=15,

@@ -92,28 +92,30 @@ def graphs():
     ).axis_soft_max(1)
 
     achieved = f"sum({recorded('flops:rate5m')})"
-    compute_roof = f"sum({recorded('flops:rate5m')} / ({recorded('hfu:ratio5m')} > 0))"
-    bandwidth = f"sum({recorded('peak_bytes_per_second:avg5m')})"
+    compute_roof, memory_roof = (
+        f"sum({recorded('flops:rate5m')} / ({recorded(name)} > 0))"
+        for name in ("hfu:ratio5m", "bandwidth_used:ratio5m")
+    )
     intensity = f"{achieved} / (sum(rate({raw('moved_bytes_total')}[5m])) > 0)"
     yield (
         p.graph(
             "Roofline",
             "The lower roof is the limit. The memory roof is intensity times the bandwidth held. Bytes are counted as "
             "the program is written, so caches and fused kernels can lift a program above that roof.",
-            {"achieved": achieved, "compute roof": compute_roof, "memory roof": f"{intensity} * {bandwidth}"},
+            {"achieved": achieved, "compute roof": compute_roof, "memory roof": memory_roof},
             p.FLOPS_PER_SECOND,
             width=8,
             missing=NO_HOOK,
             colours={"achieved": "green", "compute roof": "red", "memory roof": "orange"},
         )
         .min(None)
-        .scale_distribution(ScaleDistributionConfig().type("log").log(2))
+        .scale_distribution(ScaleDistributionConfig().type("log").log(10))
     )
     yield p.graph(
         "Arithmetic intensity",
         "Matrix FLOPs per byte of operands. Below the ridge point memory is the limit; above it, compute.",
-        {"intensity": intensity, "ridge point": f"{compute_roof} / {bandwidth}"},
-        "suffix: FLOP/B",
+        {"intensity": intensity, "ridge point": f"{intensity} * {compute_roof} / {memory_roof}"},
+        "suffix:FLOP/B",
         width=8,
         missing=NO_HOOK,
         colours={"intensity": "green", "ridge point": "red"},
@@ -127,12 +129,12 @@ def tables():
         return f"{process} * on (cluster, node, pid, start) group_left (rank) {hooked}"
 
     yield p.listing(
-        "Workers",
-        "The hooked processes, over the last sample. Empty where max_processes is 0.",
+        "Ranks",
+        "The hooked processes, over the last sample, with FLOPs of both classes. Empty where max_processes is 0.",
         ["rank", "node", "workload", "pid"],
         [
             p.Column("Power", per_worker("power_watts"), p.WATTS),
-            p.Column("FLOP/s", per_worker("flops_per_second"), p.FLOPS_PER_SECOND),
+            p.Column("All FLOP/s", per_worker("flops_per_second"), p.FLOPS_PER_SECOND),
         ],
         {"node": p.link("node", node="Node")},
         width=11,

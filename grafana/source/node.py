@@ -73,8 +73,8 @@ def graphs():
     )
     yield p.graph(
         "Device utilisation",
-        "Busy time of each device that reports it.",
-        {"{{component}} {{device}}": short_names(raw("device_utilization_ratio"))},
+        "Busy time of each CPU, and of each accelerator that reports it.",
+        {"{{component}} {{device}}": short_names(f'greenflow_device_utilization_ratio{{{THIS}, component!="dram"}}')},
         p.RATIO,
         width=8,
     ).max(1)
@@ -105,11 +105,11 @@ def tables():
     )
     yield p.listing(
         "Processes",
-        "Power and FLOP/s are over the last sample. An ended process stays for 5 minutes, at 0 W.",
+        "Power and FLOP/s (matrix and other) are over the last sample. An ended process stays for 5 minutes.",
         ["workload", "comm", "pid"],
         [
             p.Column("Power", raw("process_power_watts"), p.WATTS),
-            p.Column("FLOP/s", raw("process_flops_per_second"), p.FLOPS_PER_SECOND),
+            p.Column("All FLOP/s", raw("process_flops_per_second"), p.FLOPS_PER_SECOND),
             p.Column("Energy", raw("process_energy_joules_total") + " / 3600", p.WATT_HOURS),
         ],
     )

@@ -19,7 +19,11 @@ IN_CLUSTER = 'cluster=~"$cluster"'
 
 WATTS, WATT_HOURS, GRAMS, RATIO, COUNT = "watt", "watth", "massg", "percentunit", "none"
 FLOPS, FLOPS_PER_SECOND, FLOPS_PER_JOULE = "si:FLOP", "si:FLOP/s", "si:FLOP/J"
-GRAMS_PER_HOUR, GRAMS_PER_KWH, TIMES = "si:g/h", "suffix: g/kWh", "suffix:×"  # noqa: RUF001
+GRAMS_PER_HOUR, GRAMS_PER_KWH, TIMES = "si:g/h", "suffix:g/kWh", "suffix:×"  # noqa: RUF001
+KILOGRAMS = "suffix:kg"  # for a month's CO2, where Grafana would write tonnes as "Mg"
+
+HEADINGS = {"pid": "PID", "comm": "Program", "op": "Operation"}
+NARROW = ("pid", "rank")
 
 # Colour steps, as (from this value, colour).
 NEUTRAL = ((None, "text"),)
@@ -151,6 +155,10 @@ def graph(title, description, lines, unit, stacked=False, width=12, colours=None
         .legend(common.VizLegendOptions().show_legend(True).display_mode("list").placement("bottom"))
         .tooltip(common.VizTooltipOptions().mode("multi").sort("desc"))
     )
+    if unit.startswith("si:FLOP"):
+        panel.axis_width(100)
+    if any("{{tenant}}" in legend for legend in lines):  # so that a tenant has one colour everywhere
+        panel.color_scheme(dashboard.FieldColor().mode("palette-classic-by-name"))
     for index, (legend, promql) in enumerate(lines.items()):
         panel.with_target(query(promql, index).legend_format(legend).range())
     for legend, colour in (colours or {}).items():
@@ -181,11 +189,10 @@ def listing(title, description, keys, columns, links=None, width=12, height=8):
     """
     panel = base(table, title, description, width, height).filterable(False).min_width(60)
     by = f"by ({', '.join(keys)})"
-    names = {key: "PID" if key == "pid" else key.capitalize() for key in keys}
+    names = {key: HEADINGS.get(key, key.capitalize()) for key in keys}
     for index, column in enumerate(columns):
         rows = f"sum {by} ({column.promql})"
-        if index:
-            rows += f" and sum {by} ({columns[0].promql})"
+        rows = f"{rows} and sum {by} ({columns[0].promql})" if index else f"sort_desc({rows})"
         panel.with_target(query(rows, index).format("table").instant())
         names[f"Value #{chr(ord('A') + index)}" if len(columns) > 1 else "Value"] = column.title
         properties = {"unit": column.unit}
@@ -194,6 +201,8 @@ def listing(title, description, keys, columns, links=None, width=12, height=8):
         panel.override_by_name(column.title, [DynamicConfigValue(*pair) for pair in properties.items()])
     for key, target in (links or {}).items():
         panel.override_by_name(names[key], [DynamicConfigValue("links", [target])])
+    for key in (key for key in keys if key in NARROW):
+        panel.override_by_name(names[key], [DynamicConfigValue("custom.width", 80)])
     order = {name: position for position, name in enumerate(names)}
     layout = {"excludeByName": {"Time": True}, "indexByName": order, "renameByName": names}
     return (

@@ -1,0 +1,159 @@
+"""Three exporters as three nodes, one experiment across them, and a real Prometheus and Alertmanager."""
+
+import contextlib
+import datetime
+import json
+import re
+import subprocess
+import time
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from tests.grafana import site
+from tests.grafana.boards import DASHBOARDS, TARGETS, api, ask, fill
+from tests.grafana.promtool import groups
+from tests.support.programs import program
+from tests.support.servers import eventually, free_port, get, prometheus, running, scrape_config
+
+WORK_SECONDS = 20
+GRAMS_PER_JOULE = 360 / 3.6e6
+LAST_MONTH = f"{datetime.datetime.now(datetime.timezone.utc).replace(day=1) - datetime.timedelta(days=1):%Y-%m}"
+BERT = '{tenant="research", experiment="bert"}'
+CHOICES = {"cluster": ".*", "tenant": "research", "experiment": "bert", "node": "node-0"}
+BUDGETS = [
+    {"record": "greenflow_budget_co2_grams", "labels": {"tenant": "research"}, "expr": "vector(0.5)"},
+    {"record": "greenflow_budget_co2_grams", "labels": {"tenant": "web"}, "expr": "vector(1e6)"},
+    {"record": "greenflow_cluster_budget_co2_grams", "expr": "vector(1e7)"},
+]
+
+
+def pods(rank):
+    trainer = site.Pod("research", f"bert-{rank}", cpus=4, gpus=(0,), experiment="bert", rank=rank, world_size=3)
+    return [trainer, site.Pod("web", f"shop-{rank}", cpus=2)]
+
+
+def close_last_month(folder):
+    """Leaves in Prometheus's storage what the rules would have left there, had they run last month."""
+    two_days_ago = int(time.time()) - 2 * 86400
+    lines = [
+        f'internal:greenflow_co2_grams:by_month{{month="{LAST_MONTH}"{tenant}}} {grams} {two_days_ago}\n'
+        for tenant, grams in [(',tenant="research"', 700), ("", 900)]
+    ]
+    (folder / "history").write_text("".join(lines) + "# EOF\n")
+    backfill = ["tsdb", "create-blocks-from", "openmetrics", folder / "history", folder / "data"]
+    subprocess.run([program("promtool"), *backfill], check=True)
+
+
+@contextlib.contextmanager
+def alertmanager(folder):
+    address = f"127.0.0.1:{free_port()}"
+    (folder / "alertmanager.yaml").write_text("{route: {receiver: nobody}, receivers: [{name: nobody}]}")
+    flags = [
+        f"--config.file={folder}/alertmanager.yaml",
+        f"--storage.path={folder}/alerts",
+        "--cluster.listen-address=",
+    ]
+    # Debian's build has its templates' absolute path compiled in. A copy with a relative one runs where it is unpacked.
+    debian, copy = Path(program("prometheus-alertmanager")).resolve(), folder / "alertmanager"
+    copy.write_bytes(debian.read_bytes().replace(b"/usr/share/prometheus/", b"usr//share/prometheus/"))
+    copy.chmod(0o755)
+    with running([copy, *flags, f"--web.listen-address={address}"], cwd=debian.parents[2]):
+        eventually(lambda: get(f"http://{address}/-/ready"))
+        yield address
+
+
+@pytest.fixture(scope="module")
+def live(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("live")
+    # The expressions are the shipped ones. Only the month's pace is raised.
+    hurried = [group | {"interval": "2s"} for group in [*groups(), {"name": "budgets", "rules": BUDGETS}]]
+    (folder / "rules.yaml").write_text(json.dumps({"groups": hurried}))
+    close_last_month(folder)
+    with contextlib.ExitStack() as stack:
+        nodes = [site.Node(stack, folder / f"node-{i}", pods(i), rapl=i < 2, interval=0.5) for i in range(3)]
+        alerts = stack.enter_context(alertmanager(folder))
+        config = scrape_config([node.exporter.address for node in nodes]) | {
+            "rule_files": ["rules.yaml"],
+            "alerting": {"alertmanagers": [{"static_configs": [{"targets": [alerts]}]}]},
+        }
+        server = stack.enter_context(prometheus(folder, config))
+        eventually(lambda: server.value(f"sum(greenflow_experiment_workers{BERT})") == 3)
+        with site.working(nodes):
+            time.sleep(WORK_SECONDS)
+            # These two are the last to appear, because they step through whole quarter-minutes and minutes.
+            eventually(lambda: server.query("experiment:greenflow_bandwidth_used:ratio5m"))
+            eventually(lambda: server.query("tenant:greenflow_energy_joules:increase1h"), 90)
+            # Asked now, because power is 0 once the work has stopped.
+            panels = {name: ask(server.url, target, CHOICES, 60, 2) for name, target in TARGETS.items()}
+        yield SimpleNamespace(nodes=nodes, prometheus=server, alertmanager=alerts, panels=panels)
+
+
+def settles_at(live, promql, expected):
+    with contextlib.suppress(AssertionError):
+        eventually(lambda: live.prometheus.value(promql) == expected, 50)
+    assert live.prometheus.value(promql) == expected
+
+
+def test_promql_gives_the_experiments_sum_over_the_nodes(live):
+    def total(name, more):
+        return f"sum(max_over_time(greenflow_experiment_{name}{BERT[:-1]}, {more}}}[1h]))"
+
+    flops = sum(node.flops["bert"] for node in live.nodes)
+    settles_at(live, total("flops_total", 'op_class="matrix"'), pytest.approx(flops, rel=1e-9))
+    # It alone held the GPUs, so all of their energy is its own.
+    joules = sum(node.gpu_joules[0] for node in live.nodes)
+    settles_at(live, total("energy_joules_total", 'component="gpu"'), pytest.approx(joules, rel=0.001))
+
+
+def test_month_to_date_is_the_nodes_energy_times_the_intensity(live):
+    scrapes = [node.exporter.scrape() for node in live.nodes]
+    grams = sum(scrape.sum("tenant_energy_joules_total", tenant="research") for scrape in scrapes) * GRAMS_PER_JOULE
+    settles_at(live, 'tenant:greenflow_co2_grams:month_to_date{tenant="research"}', pytest.approx(grams, rel=0.01))
+
+
+def test_last_months_total_is_carried_forward(live):
+    settles_at(live, f'tenant:greenflow_co2_grams:last_month{{month="{LAST_MONTH}"}}', 700)
+
+
+def test_the_small_budget_alone_raises_an_alert_at_alertmanager(live):
+    def exceeded():
+        alerts = json.loads(get(f"http://{live.alertmanager}/api/v2/alerts"))
+        return [alert for alert in alerts if alert["labels"]["alertname"] == "GreenFlowBudgetExceeded"]
+
+    (alert,) = eventually(exceeded)
+    assert alert["labels"] == {"alertname": "GreenFlowBudgetExceeded", "severity": "critical", "tenant": "research"}
+    assert alert["annotations"]["summary"].startswith("research is over its monthly CO2 budget")
+
+
+def test_no_rule_fails(live):
+    loaded = json.loads(get(f"{live.prometheus.url}/api/v1/rules"))["data"]["groups"]
+    assert {rule["health"] for group in loaded for rule in group["rules"]} == {"ok"}
+    assert "Evaluating rule failed" not in (live.nodes[0].machine.root.parent / "prometheus.log").read_text()
+
+
+def test_every_panels_query_gets_data(live):
+    assert [name for name, values in live.panels.items() if not values] == []
+
+
+def test_panels_agree_with_the_simulated_hardware(live):
+    def shown(name):
+        return live.panels[f"greenflow-{name}: A"][-1]
+
+    assert shown("experiment: Workers") == 3
+    assert shown("experiment: MFU") / shown("experiment: HFU") == pytest.approx(1 - site.RECOMPUTED_SHARE, rel=0.1)
+    assert shown("node: Modelled share") == 0
+    # Of nine devices, only the third node's CPU and DRAM are modelled.
+    assert 0 < shown("experiment: Modelled share") < shown("cluster: Modelled share") < 0.3
+    devices = site.CPU_IDLE_WATTS + 6 * site.WATTS_PER_CPU + site.DRAM_WATTS + site.GPU_BUSY_WATTS
+    assert shown("node: Wall power and devices") == pytest.approx(devices * site.WALL_OVER_DEVICES)
+
+
+def test_every_variable_offers_the_value_that_was_chosen(live):
+    variables = [variable for board in DASHBOARDS.values() for variable in board["templating"]["list"]]
+    for variable in variables:
+        if variable["name"] not in ("datasource", "cluster"):
+            series, label = re.fullmatch(r"label_values\((.+), (\w+)\)", fill(variable["query"], CHOICES)).groups()
+            found = api(live.prometheus.url, "series", **{"match[]": series})
+            assert CHOICES[label] in {labels[label] for labels in found}
