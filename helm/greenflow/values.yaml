@@ -23,6 +23,7 @@ kubernetesApi: false
 # Mounts the host's /etc/passwd, so that processes outside pods belong to user:NAME and not user:UID.
 hostUserNames: false
 # Further keys of the exporter's configuration file, for example {max_processes: 20}.
+# intensity_refresh_seconds goes to the pod that polls the provider.
 config: {}
 
 nvidia:

@@ -5,6 +5,7 @@ import pytest
 import yaml
 
 from greenflow_exporter import __version__
+from greenflow_exporter.config.load import load
 from tests.grafana.promtool import evaluate, groups
 from tests.helm.chart import CHART, helm, render
 from tests.support.programs import ROOT, program
@@ -46,7 +47,7 @@ def test_lint(values):
         ("grid: NO", "For Norway, quote it"),
         ("grid: -5", "cannot be negative"),
         ("grid: auto", "Set kubernetesApi=true"),
-        ("pue: 0.9", "pue is 0.9. It must be a number of at least 1"),
+        ("pue: 0.9", "pue is 0.9. It must be a number from 1 to 5"),
         ("pue: '1,2'", "pue is 1,2"),
         ("budgets: {tenantsKg: {ml: 5kg}}", "budgets.tenantsKg.ml is 5kg. It must be a number of kilograms"),
         ("budgets: {tenantsKg: {ml: 0}}", "above 0"),
@@ -89,6 +90,19 @@ def test_the_daemonset_may_only_look(values):
     assert {"name": "NVIDIA_VISIBLE_DEVICES", "value": "all"} in container["env"]
     assert "nvidia.com" not in json.dumps(container["resources"])
     assert spec["tolerations"] == [{"operator": "Exists"}]
+
+
+def test_the_exporter_accepts_both_configurations_and_finds_their_files_mounted(tmp_path):
+    objects = render(**EVERYTHING | {"config": {"max_processes": 0, "intensity_refresh_seconds": 600}})
+    loaded = {}
+    for name, owner in [("node.yaml", "DaemonSet/greenflow"), ("intensity.yaml", "Deployment/greenflow-intensity")]:
+        (tmp_path / name).write_text(objects["ConfigMap/greenflow"]["data"][name])
+        loaded[name] = load({}, str(tmp_path / name), {"GREENFLOW_NODE_NAME": "a"})
+        mounts = tuple(mount["mountPath"] for mount in pod(objects, owner)[2]["volumeMounts"])
+        paths = [value for value in config(objects, name).values() if str(value).startswith("/")]
+        assert paths and all(path.startswith(mounts) for path in paths)
+    assert [each.intensity_refresh_seconds for each in loaded.values()] == [None, 600]
+    assert loaded["node.yaml"].max_processes == 0
 
 
 def test_api_access_is_opt_in_and_read_only():

@@ -10,8 +10,8 @@
 {{- fail (printf "grid is %s, but g/kWh cannot be negative." $grid) }}
 {{- end }}
 {{- $number := "^[0-9]+([.][0-9]+)?(e[-+]?[0-9]+)?$" }}
-{{- if not (and (regexMatch $number (toString .Values.pue)) (ge (float64 .Values.pue) 1.0)) }}
-{{- fail (printf "pue is %v. It must be a number of at least 1, such as 1.2." .Values.pue) }}
+{{- if not (and (regexMatch $number (toString .Values.pue)) (ge (float64 .Values.pue) 1.0) (le (float64 .Values.pue) 5.0)) }}
+{{- fail (printf "pue is %v. It must be a number from 1 to 5, such as 1.2." .Values.pue) }}
 {{- end }}
 {{- range $tenant, $kg := .Values.budgets.tenantsKg }}
 {{- if not (regexMatch "^([a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?|(user|host):.+|_other)$" $tenant) }}

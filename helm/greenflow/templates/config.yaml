@@ -29,7 +29,7 @@ data:
     intensity_ca_file: /etc/greenflow/intensity-ca/ca.crt
     {{- end }}
     {{- end }}
-    {{- with .Values.config }}
+    {{- with omit .Values.config "intensity_refresh_seconds" }}
     {{- toYaml . | nindent 4 }}
     {{- end }}
   {{- if $live }}
@@ -39,6 +39,9 @@ data:
     nvidia: false
     {{- if ne (toString .Values.grid) "auto" }}
     grid: {{ .Values.grid | quote }}
+    {{- end }}
+    {{- with pick .Values.config "intensity_refresh_seconds" "intensity_max_age_seconds" }}
+    {{- toYaml . | nindent 4 }}
     {{- end }}
     {{- with .Values.intensity }}
     intensity_provider: {{ .provider }}
