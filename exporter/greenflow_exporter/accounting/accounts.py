@@ -55,9 +55,6 @@ class Accounts(Generic[Key]):
         for key in alive:
             if account := self.accounts.get(key):
                 account.alive_at = now
-        for key in [key for key, account in self.accounts.items() if now - account.alive_at > self._expiry_seconds]:
-            del self.accounts[key]
-            self._overflows.discard(key)
 
     def admit(self, key: Key, overflow: Key) -> Key:
         """The key to book under. Overflow accounts do not count toward the cap."""
@@ -72,7 +69,11 @@ class Accounts(Generic[Key]):
         self._last[key] = self._last[key].add(usage) if key in self._last else usage.copy()
         return account
 
-    def close(self) -> list[Entry]:
+    def close(self, now: float) -> list[Entry]:
+        # Only after the booking: an account closed and opened again in one sample would be a counter that fell.
+        for key in [key for key, account in self.accounts.items() if now - account.alive_at > self._expiry_seconds]:
+            del self.accounts[key]
+            self._overflows.discard(key)
         for key, usage in self._last.items():
             self.accounts[key].book(usage)
         return [

@@ -62,7 +62,7 @@ class Ledger:
             "process": self._processes.book(bill.processes, workers, bill.holding, activity.ended, now),
             "workload": self._book_workloads(bill, activity, now),
             "experiment": self._book_experiments(experiments, now, unix_time),
-            "tenant": self._tenants.close(),
+            "tenant": self._tenants.close(now),
         }
         measurements = [draw.measurement for draw in draws]
         grams = sum(each.joules for each in measurements) * grams_per_joule
@@ -83,7 +83,7 @@ class Ledger:
             tenant = self._book_tenant(owner.tenant, usage, now)
             key = self._workloads.admit((owner.tenant, owner.workload, owner.kind), (tenant, OVERFLOW, owner.kind))
             self._workloads.book(key, key, usage, now)
-        return self._workloads.close()
+        return self._workloads.close(now)
 
     def _book_tenant(self, name: str, usage: Usage, now: float) -> str:
         key = self._tenants.admit(name, OVERFLOW)
@@ -101,7 +101,7 @@ class Ledger:
             if key == id and (experiment.workers or experiment.world_size):
                 account.workers = len(experiment.workers)
                 account.workers_expected = experiment.world_size or account.workers_expected
-        return self._experiments.close()
+        return self._experiments.close(now)
 
 
 def _plus(totals: Mapping[Key, float], more: Iterable[tuple[Key, float]]) -> dict[Key, float]:
