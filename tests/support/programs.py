@@ -64,3 +64,9 @@ def unpack_debian(package):
 def install_conda(package):
     prefix = TOOLS / "conda" / package
     subprocess.run(["micromamba", "create", "-qy", "-p", prefix, "-c", "conda-forge", package], check=True)
+
+
+def compiled(source, folder):
+    binary = folder / source.stem
+    subprocess.run([program("gcc"), "-O1", "-o", binary, source], check=True)
+    return binary

@@ -50,14 +50,13 @@ class _List(msgspec.Struct):
 
 
 class KubernetesApi:
-    def __init__(self, node: str, account: Path = SERVICE_ACCOUNT) -> None:
+    def __init__(self, node: str) -> None:
         host = os.environ.get("KUBERNETES_SERVICE_HOST", "kubernetes.default.svc")
         port = int(os.environ.get("KUBERNETES_SERVICE_PORT", "443"))
         self._pool = urllib3.HTTPSConnectionPool(
-            host, port, ca_certs=str(account / "ca.crt"), timeout=10, retries=False
+            host, port, ca_certs=str(SERVICE_ACCOUNT / "ca.crt"), timeout=10, retries=False
         )
         self._node = node
-        self._account = account
         self._wanted: set[str] = set()
         self._asked = threading.Event()
         self._pods: Mapping[str, Owner] = {}
@@ -94,7 +93,7 @@ class KubernetesApi:
         return {uid: _owner(pod.metadata) for pod in pods.items or () for uid in _uids(pod.metadata)}
 
     def _get(self, path: str, type: type, **fields: str) -> Any:
-        token = (self._account / "token").read_text().strip()  # read each time, because it rotates
+        token = (SERVICE_ACCOUNT / "token").read_text().strip()  # read each time, because it rotates
         reply = self._pool.request("GET", path, fields=fields, headers={"Authorization": f"Bearer {token}"})
         if reply.status != 200:
             raise OSError(f"HTTP {reply.status} for {path}; the service account must list pods and get nodes")

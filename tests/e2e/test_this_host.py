@@ -1,0 +1,51 @@
+"""The installed exporter on the real /proc and the real cgroups."""
+
+import contextlib
+import sys
+
+from pytest import approx
+
+from tests.support.books import assert_balanced
+from tests.support.cgroups import inside, scope
+from tests.support.hooks import talking
+from tests.support.programs import ROOT, compiled
+from tests.support.servers import exporter, running
+
+BURN = "import time\nwhile time.process_time() < 1.5: pass\nprint(time.process_time(), flush=True)\ninput()"
+
+
+def later(started):
+    """A scrape whose sample began after this call."""
+    samples = started.scrape().sum("samples_total")
+    return started.until(lambda scrape: scrape.sum("samples_total") > samples + 1)
+
+
+def test_a_storm_of_short_children_lands_on_its_workload(tmp_path):
+    storm = [compiled(ROOT / "tests/support/storm.c", tmp_path), 200, 5, 50]
+    with (
+        exporter(tmp_path, interval=1) as started,
+        scope("storm") as cgroup,
+        running(inside(cgroup, storm), **talking()) as job,
+    ):
+        truth = float(job.stdout.readline())
+        scrape = later(started)
+    billed = scrape.sum("workload_cpu_seconds_total", workload=cgroup.name)
+    print(f"billed {billed / truth:.2%} of {truth:.1f} s")
+    assert truth > 5
+    assert billed == approx(truth, rel=0.01)
+    assert_balanced(scrape)
+
+
+def test_with_the_model_a_cpu_second_costs_the_same_beside_a_busy_neighbour(tmp_path):
+    (tmp_path / "no-rapl").mkdir()
+    prices = []
+    with exporter(tmp_path, "--sysfs", tmp_path / "no-rapl", env={"GREENFLOW_NVIDIA": "false"}) as started:
+        for neighbour in (contextlib.nullcontext(), running([sys.executable, "-c", "while True: pass"])):
+            with neighbour, running([sys.executable, "-c", BURN], **talking()) as job:
+                truth = float(job.stdout.readline())
+                scrape = later(started)
+            assert scrape.sum("process_cpu_seconds_total", pid=job.pid) == approx(truth, rel=0.01)
+            prices.append(scrape.sum("process_energy_joules_total", pid=job.pid) / truth)
+    print(f"joules per CPU second: {prices}")
+    assert prices[0] > 0
+    assert prices[1] == approx(prices[0], rel=0.03)

@@ -1,0 +1,41 @@
+import os
+import subprocess
+
+from tests.support.hooks import program
+
+
+def output(source):
+    return subprocess.check_output(program(source), text=True, env=os.environ).splitlines()
+
+
+def test_paused_work_is_recomputation_and_stop_zeroes_the_counter():
+    source = """
+        counter = greenflow_hook.FlopsCounter()
+        work(1); counter.start(); work(10); counter.pause(); work(100); counter.resume(); work(1000)
+        print(counter.get_flops(), greenflow_hook.FlopsCounter().get_flops())
+        counter.stop(); work(10_000)
+        print(counter.get_flops())
+        counter.start(); work(5)
+        print(counter.get_flops(), greenflow_hook.totals().matrix, greenflow_hook.totals().recomputed)
+    """
+    assert output(source) == ["[1010, 1110] [1010, 1110]", "[0, 0]", "[5, 5] 11116 100"]
+
+
+def test_threads_lose_nothing():
+    source = """
+        import threading
+        threads = [threading.Thread(target=lambda: [work(3) for _ in range(50_000)]) for _ in range(4)]
+        for thread in threads: thread.start()
+        while any(thread.is_alive() for thread in threads): greenflow_hook.totals()
+        print(greenflow_hook.totals().matrix)
+    """
+    assert output(source) == ["600000"]
+
+
+def test_the_hook_imports_only_the_standard_library():
+    source = """
+        greenflow_hook.start()
+        names = {name.partition(".")[0] for name in sys.modules} - set(sys.stdlib_module_names)
+        print(sorted(name for name in names if not name.startswith("_") and name != "sitecustomize"))
+    """
+    assert output(source) == ["['greenflow_hook']"]
