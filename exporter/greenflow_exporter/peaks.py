@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from greenflow_exporter import calibration
+from greenflow_exporter.calibration import BANDWIDTH
 from greenflow_exporter.config import Config
 from greenflow_exporter.host.hardware import Hardware
-
-BANDWIDTH = "bytes_per_second"
 
 # Dense TFLOP/s (without sparsity) and GB/s, under the whole names that the drivers report.
 _COLUMNS = ("fp32", "tf32", "fp16", "bf16", "fp8", "fp4")
@@ -42,7 +42,8 @@ class Peak:
 class Peaks:
     def __init__(self, hardware: Hardware, config: Config) -> None:
         self._configured = {name.casefold(): figures for name, figures in (config.peaks or {}).items()}
-        self._cpu = _overridden(_cpu_formula(hardware), self._configured.get("cpu"), "configured")
+        calibrated = _overridden(_cpu_formula(hardware), calibration.saved(hardware), "calibrated")
+        self._cpu = _overridden(calibrated, self._configured.get("cpu"), "configured")
 
     def of_cpu(self, sockets: int) -> Peak:
         """One socket's part."""

@@ -11,3 +11,23 @@ def si(value: float, unit: str) -> str:
         return si(value / 1e6, "t")
     scale, prefix = next(((scale, prefix) for scale, prefix in (*_PREFIXES, *_SMALL) if rounded >= scale), (1.0, ""))
     return f"{rounded / scale if rounded >= 1e-6 else 0:.3g} {prefix}{unit}"
+
+
+def duration(seconds: float) -> str:
+    """Such as `4.21 s`, `3 min 5 s` or `2 d 7 h`."""
+    if seconds < 59.95:
+        return f"{round(seconds, 2):.3g} s"
+    minutes, rest = divmod(round(seconds), 60)
+    if minutes < 60:
+        return f"{minutes} min {rest} s"
+    hours, minutes = divmod(round(seconds / 60), 60)
+    return f"{hours} h {minutes} min" if hours < 48 else f"{hours // 24} d {hours % 24} h"
+
+
+def percent(ratio: float) -> str:
+    return f"{ratio:.1%}" if ratio >= 0.001 or not ratio else "under 0.1%"
+
+
+def printable(text: str) -> str:
+    """Users' text, with whatever could steer a terminal or break a line written as an escape."""
+    return "".join(char if char.isprintable() else char.encode("unicode_escape").decode() for char in text)

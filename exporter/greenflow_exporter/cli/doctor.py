@@ -1,0 +1,28 @@
+import click
+
+from greenflow_exporter import calibration
+from greenflow_exporter.cli.options import settings
+from greenflow_exporter.config.load import load
+from greenflow_exporter.host.hardware import detect
+from greenflow_exporter.local.doctor import examine
+from greenflow_exporter.report.text import wrapped
+from greenflow_exporter.units import printable
+
+
+@click.command("doctor")
+@click.option("--calibrate", is_flag=True, help="First measure the CPU's peaks, and keep them. Needs NumPy and 5 s.")
+@settings("grid", "pue", "sysfs", "procfs")
+def command(calibrate: bool, config_file: str | None, **flags: str | None) -> None:
+    """Say what is measured, what is modelled, and how to close each gap."""
+    config = load(flags, config_file)
+    hardware = detect(config.procfs, config.sysfs)
+    if calibrate:
+        figures = ", ".join(f"{name}: {value:.3g}" for name, value in calibration.calibrate(hardware).items())
+        click.echo(f"Saved in {calibration.path(hardware)}. For an exporter that runs as another user, set")
+        click.echo(f"  peaks: {{cpu: {{{figures}}}}}\n")
+    for heading, findings in examine(config, hardware).items():
+        click.secho(heading, bold=True)
+        for subject, state, remedy in findings:
+            click.echo(wrapped(printable(state), f"  {subject:<11} "))
+            if remedy:
+                click.secho(wrapped(printable(remedy), f"{'-> ':>17}"), fg="yellow")

@@ -1,0 +1,163 @@
+"""What this host lets GreenFlow measure, and the remedy for each gap."""
+
+import importlib.util
+import logging
+import os
+import socket
+import sys
+import time
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from greenflow_exporter.accounting.values import ACCELERATORS
+from greenflow_exporter.assembly import assemble
+from greenflow_exporter.config import Config
+from greenflow_exporter.host.hardware import Hardware
+from greenflow_exporter.local.fetch import Unreachable, local_exporter
+from greenflow_exporter.report.format import MODEL
+from greenflow_exporter.report.wording import CALIBRATE
+from greenflow_exporter.sampler import Sampler
+from greenflow_exporter.snapshot import DeviceState, Snapshot
+from greenflow_exporter.units import si
+from greenflow_hook.adapters import ADAPTERS
+
+SAMPLE_SECONDS = 0.5
+MOST_SAMPLES = 16  # long enough for a slow driver to answer twice, or to count as hung
+IDLE_BASES = {MODEL: "the model's figure"}
+
+
+class Finding(NamedTuple):
+    subject: str
+    state: str
+    remedy: str = ""  # only for a gap
+
+
+def examine(config: Config, hardware: Hardware) -> dict[str, list[Finding]]:
+    """By heading."""
+    logging.getLogger(Sampler.__module__).setLevel(logging.ERROR)  # its warnings are among the findings
+    parts = assemble(config)
+    snapshot = _settled(Sampler(parts))
+    of_grid = list(parts.grid.problems)
+    of_sources = {f"{source.source}: {problem}" for source in snapshot.sources for problem in source.problems}
+    others = [problem for problem in snapshot.problems if problem not in {*of_grid, *of_sources}]
+    intensity = snapshot.intensity
+    grid = f"{intensity.grid}, {intensity.grams_per_kwh:.0f} g/kWh ({intensity.origin or intensity.provider})"
+    return {
+        "Energy": [*_energy(snapshot, hardware), *(Finding("host", "incomplete", problem) for problem in others)],
+        "CO2": [Finding("grid", grid, "; ".join(of_grid)), Finding("PUE", f"{snapshot.pue:g}")],
+        "FLOPs": [_frameworks(), *_socket(config), *_peaks(snapshot)],
+        "Prometheus": [_exporter(config)],
+    }
+
+
+def _settled(sampler: Sampler) -> Snapshot:
+    """A snapshot in which every source has given a figure or a problem."""
+    for _ in range(MOST_SAMPLES):
+        time.sleep(SAMPLE_SECONDS)
+        snapshot = sampler.sample()
+        if all(source.measurements or source.problems for source in snapshot.sources):
+            break
+    return snapshot
+
+
+def _energy(snapshot: Snapshot, hardware: Hardware) -> Iterator[Finding]:
+    failing = {id[0] for source in snapshot.sources for id, problem in source.devices.items() if problem}
+    for device in snapshot.devices:
+        each, draw = device.draw.measurement, device.draw
+        idle = f"idle {si(draw.idle_watts, 'W')}, {IDLE_BASES.get(draw.idle_basis, draw.idle_basis)}"
+        now = f"{_name(device)}: {si(each.watts, 'W')} now ({idle})"
+        if each.source == MODEL:
+            remedy = "" if each.component in failing else _without_sensor(each.component, snapshot, hardware)
+            yield Finding(each.component.upper(), f"modelled; {now}", remedy)
+        else:
+            remedy = ""
+            if draw.idle_basis == MODEL and each.component not in ACCELERATORS:
+                remedy = f"run this again on the quiet machine, and set {each.component}_idle_watts to the idle sum"
+            yield Finding(each.component.upper(), f"measured by {each.source.upper()}; {now}", remedy)
+    for each in snapshot.platform:
+        yield Finding("platform", f"measured by {each.source.upper()}; {each.device}: {si(each.watts, 'W')} now")
+    for source in snapshot.sources:
+        yield from (Finding(source.source.upper(), "fails", problem) for problem in source.problems)
+    found = {device.draw.measurement.component for device in snapshot.devices} | failing
+    if not found & set(ACCELERATORS):
+        yield Finding("GPU, NPU", "none found; a container needs the driver passed in, as with `docker run --gpus all`")
+
+
+def _without_sensor(component: str, snapshot: Snapshot, hardware: Hardware) -> str:
+    if component != "cpu":
+        return f"there is no sensor for it; set {component}_watts_per_gb if you know the modules' power at full load"
+    model = f"The model's peak is {snapshot.model_basis}"
+    if hardware.is_guest:
+        return f"a virtual machine has no sensor for it. {model}; set cpu_watts_per_thread if you know the host's"
+    if sys.platform != "linux":
+        return f"sensors are read only on Linux. {model}; set cpu_tdp_watts to correct it"
+    load = "on Intel or AMD, run `sudo modprobe intel_rapl_msr`, and in a container mount /sys and set `sysfs`"
+    return f"no sensor was found; {load}. {model}; set cpu_tdp_watts to correct it"
+
+
+def _peaks(snapshot: Snapshot) -> Iterator[Finding]:
+    for device in snapshot.devices:
+        each, peak = device.draw.measurement, device.peak
+        if each.component == "dram":
+            continue
+        figures = [f"{name} {si(value, 'FLOP/s')}" for name, value in peak.flops_per_second.items()]
+        figures += [si(peak.bytes_per_second, "B/s")] if peak.bytes_per_second else []
+        remedy = ""
+        if each.component == "cpu" and (peak.basis in ("", "formula") or not peak.bytes_per_second):
+            remedy = f"{CALIBRATE}: a reported clock is often too low, and the roofline needs the bandwidth"
+        elif not (peak.flops_per_second and peak.bytes_per_second):
+            figures_wanted = f'{{"{each.model}": {{bf16: FLOPS, bytes_per_second: BYTES}}}}'
+            remedy = f"MFU and the roofline need its data sheet's figures; set `peaks: {figures_wanted}`"
+        state = f"{', '.join(figures)} ({peak.basis or 'configured'})" if figures else "unknown"
+        yield Finding(f"{each.component.upper()} peak", f"{_name(device)}: {state}", remedy)
+
+
+def _frameworks() -> Finding:
+    supported = sorted({name.partition(".")[0] for name in ADAPTERS})
+    if found := [name for name in supported if importlib.util.find_spec(name)]:
+        return Finding("frameworks", f"{', '.join(found)} in this environment")
+    return Finding("frameworks", f"none here; `greenflow run` counts {', '.join(supported)} in any environment")
+
+
+def _socket(config: Config) -> Iterator[Finding]:
+    if sys.platform != "linux":
+        yield Finding("hook", "it reports only on Linux; here, read greenflow_hook.totals()")
+        return
+    from greenflow_hook.session import host_sockets
+
+    paths = [os.path.abspath(config.socket)] if config.socket else host_sockets()
+    failures = []
+    for path in (path for path in paths if os.path.isdir(os.path.dirname(path))):
+        with socket.socket(socket.AF_UNIX) as probe:
+            probe.settimeout(1)
+            try:
+                probe.connect(path)
+            except OSError as error:
+                failures.append(f"{path}: {error.strerror or error}")
+                continue
+        yield Finding("hook", f"an exporter listens at {path}")
+        return
+    if failures:
+        remedy = "start `greenflow serve`, or use `greenflow run`, which needs no exporter"
+        yield Finding("hook", f"the socket's folder is there, but no exporter ({'; '.join(failures)})", remedy)
+    elif "KUBERNETES_SERVICE_HOST" in os.environ:
+        remedy = f"mount the host path {os.path.dirname(paths[0])} in this pod"
+        yield Finding("hook", "this pod cannot reach the node's exporter", remedy)
+    else:
+        yield Finding("hook", "the host has no exporter, so `greenflow_hook.start()` starts a private one")
+
+
+def _exporter(config: Config) -> Finding:
+    server = local_exporter(config)
+    try:
+        status = server.get("/-/ready").status
+    except Unreachable:
+        return Finding("exporter", f"none at {server.url}; only Prometheus needs one, from `greenflow serve`")
+    if status != 200:
+        return Finding("exporter", f"{server.url} is not ready (HTTP {status})", "read its log, or check `listen`")
+    return Finding("exporter", f"ready; {server.url} shows what it measures, as its own user")
+
+
+def _name(device: DeviceState) -> str:
+    each = device.draw.measurement
+    return f"{each.model} {each.device}".strip()

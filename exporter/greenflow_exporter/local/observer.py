@@ -1,0 +1,112 @@
+"""Follows a job's snapshots, and keeps what a report needs beyond the ledger's totals."""
+
+from collections import defaultdict
+
+from greenflow_exporter.accounting.accounts import NOTHING, Entry
+from greenflow_exporter.accounting.values import ACCELERATORS, DeviceId, Intensity, Usage
+from greenflow_exporter.host.hardware import Hardware
+from greenflow_exporter.host.tree import JOB
+from greenflow_exporter.report.build import Context, build
+from greenflow_exporter.report.format import Device, Grid, Report
+from greenflow_exporter.report.timeline import Timeline
+from greenflow_exporter.snapshot import DeviceState, Snapshot
+
+MAX_PROBLEMS = 32
+MAX_NAMES = 8
+
+
+class Observer:
+    def __init__(self, hardware: Hardware) -> None:
+        self.names: list[str] = []  # that hooks gave
+        self._hardware = hardware
+        self._context = Context()
+        self._timeline = Timeline()
+        self._seconds = self._cpu_share_seconds = 0.0
+        self._devices: dict[DeviceId, DeviceState] = {}
+        self._grids: dict[tuple[str, str], tuple[Intensity, float, float]] = {}  # with joules, and joules x g/kWh
+        self._problems: list[str] = []
+
+    def see(self, snapshot: Snapshot) -> None:
+        job = _job(snapshot)
+        self._seconds += snapshot.seconds
+        self._timeline.add(self._seconds, job.total.joules)
+        # One thread can fill its core's FMA units, so the share is of cores. Of threads, HFU could reach 200%.
+        of_cores, of_threads = (job.last.cpu_seconds / n for n in (self._hardware.cores, self._hardware.threads))
+        self._cpu_share_seconds += max(of_threads, min(of_cores, snapshot.seconds))
+        self._see_devices(snapshot, job)
+        self._see_grid(snapshot.intensity, job.last)
+        names = (entry.labels[1] for entry in snapshot.books.levels["experiment"])
+        self.names = list(dict.fromkeys([*self.names, *names]))[:MAX_NAMES]
+        self._problems = list(dict.fromkeys([*self._problems, *snapshot.problems]))[:MAX_PROBLEMS]
+
+    def report(self, snapshot: Snapshot, experiment: str, finished: bool, exit_code: int | None) -> Report:
+        """`snapshot` is the last one seen."""
+        usage, context = _job(snapshot).total, self._context
+        context.idle_joules = dict(snapshot.books.idle_joules)
+        context.unattributed_joules = dict(snapshot.books.unattributed_joules)
+        context.pue = snapshot.pue
+        context.grids = [
+            Grid(each.grid, each.provider, each.origin, round(weighted / joules, 6) if joules else each.grams_per_kwh)
+            for each, joules, weighted in self._grids.values()
+        ]
+        devices = (self._device(state, usage) for state in self._devices.values())
+        context.devices = [device for device in devices if device.share_seconds]
+        context.problems = [*self._problems, *_losses(snapshot)]
+        return build(
+            experiment,
+            usage,
+            context,
+            self._timeline.power(),
+            start_unix_time=snapshot.start_unix_time,
+            duration_seconds=self._seconds,
+            finished=finished,
+            exit_code=exit_code,
+        )
+
+    def _see_devices(self, snapshot: Snapshot, job: Entry) -> None:
+        joules: dict[tuple[str, str], float] = defaultdict(float)
+        for state in snapshot.devices:
+            device = state.draw.measurement
+            if device.component in ACCELERATORS and device.id not in job.total.share_seconds:
+                continue
+            joules[device.component, device.source] += device.joules
+            self._context.idle_basis[device.component].add(state.draw.idle_basis)
+            if device.component != "dram":
+                self._devices[device.id] = state
+        self._context.trace(job.last.joules, joules)
+
+    def _see_grid(self, intensity: Intensity, last: Usage) -> None:
+        key = intensity.grid, intensity.provider
+        _, joules, weighted = self._grids.get(key, (intensity, 0.0, 0.0))
+        self._grids[key] = intensity, joules + last.total_joules, weighted + last.total_joules * intensity.grams_per_kwh
+
+    def _device(self, state: DeviceState, usage: Usage) -> Device:
+        device, peak = state.draw.measurement, state.peak
+        is_cpu = device.component == "cpu"
+        return Device(
+            host="",
+            component=device.component,
+            name=device.device,
+            model=self._hardware.cpu_name if is_cpu else device.model,
+            share_seconds=self._cpu_share_seconds if is_cpu else usage.share_seconds[device.id],
+            peak_flops_per_second=dict(peak.flops_per_second),
+            peak_bytes_per_second=peak.bytes_per_second,
+            peak_basis=peak.basis,
+        )
+
+
+def _job(snapshot: Snapshot) -> Entry:
+    labels = JOB.tenant, JOB.workload, JOB.kind
+    entries = (entry for entry in snapshot.books.levels["workload"] if entry.labels == labels)
+    return next(entries, Entry(labels, NOTHING, NOTHING))
+
+
+def _losses(snapshot: Snapshot) -> list[str]:
+    losses = [
+        f"{source.source}: {source.skipped_intervals} readings were left out, as a counter was reset or made no sense"
+        for source in snapshot.sources
+        if source.skipped_intervals
+    ]
+    if reasons := [reason for reason, drops in snapshot.hook_drops.items() if drops and reason != "silent"]:
+        losses.append(f"hooks were dropped for passing a limit ({', '.join(reasons)}), so FLOPs may be missing")
+    return losses

@@ -1,0 +1,149 @@
+"""An exporter for one process tree, which writes reports where the other serves metrics."""
+
+import contextlib
+import logging
+import os
+import shutil
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import msgspec
+
+from greenflow_exporter.accounting.values import Caps
+from greenflow_exporter.assembly import assemble
+from greenflow_exporter.config import Config
+from greenflow_exporter.errors import UserError
+from greenflow_exporter.host import hardware
+from greenflow_exporter.host.procfs import GONE, Facts, Procfs, Stat
+from greenflow_exporter.host.tree import TreeHost
+from greenflow_exporter.local.observer import Observer
+from greenflow_exporter.report import files, text
+from greenflow_exporter.report.format import Report
+from greenflow_exporter.sampler import Sampler
+from greenflow_exporter.server import socket_file
+from greenflow_exporter.server.hook_socket import HookSocket
+
+SAVE_SECONDS = 60.0
+QUICKEST_INTERVAL_SECONDS = 1.0
+SAMPLING_CPU_SHARE = 0.002  # on a host with many processes, samples are spaced out to stay within this
+LATE_SOURCE_SAMPLES = 4
+MAX_TEMP_PATH = 70  # a socket's whole path may be 107 bytes
+
+log = logging.getLogger(__name__)
+
+
+@contextlib.contextmanager
+def private_socket() -> Iterator[str]:
+    """A path that only this user can reach."""
+    parent = None if len(os.fsencode(tempfile.gettempdir())) <= MAX_TEMP_PATH else "/tmp"
+    folder = tempfile.mkdtemp(prefix="greenflow-", dir=parent)
+    try:
+        yield os.path.join(folder, "hook.sock")
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+class _JobProcfs(Procfs):
+    """Whoever reaches the private socket is a part of the job, even one that ended before it was looked up."""
+
+    def facts(self, pid: int) -> Facts:
+        try:
+            stat = self.stat(pid)._replace(exiting=False)
+        except GONE:
+            stat = Stat("", 0, False, 0.0, 0.0, 0)
+        return Facts(pid, stat, 0, "")
+
+
+class Recording:
+    def __init__(self, config: Config, host: TreeHost, socket_path: str, experiment: str | None, program: str) -> None:
+        """Takes the baseline. The report is named `experiment`, else as the hooks say, else `program`."""
+        self.paths: list[Path] = []
+        # Their warnings would land among the job's output. The report has them.
+        for module in (Sampler.__module__, HookSocket.__module__):
+            logging.getLogger(module).setLevel(logging.ERROR)
+        self._experiment, self._program = experiment, program
+        self._interval_seconds = config.interval
+        self._observer = Observer(hardware.detect(config.procfs, config.sysfs))
+        self._listener = socket_file.listen(socket_path)
+        self._hooks: HookSocket | None = None
+        self._unwritable: set[Path] = set()
+        self._parts = replace(assemble(config, host), caps=Caps(processes=0))
+        self._sampler = Sampler(self._parts)
+
+    def follow(self, has_ended: Callable[[float], bool]) -> None:
+        """Samples and saves until the job ends. `has_ended` waits for that, for at most so many seconds."""
+        # Not sooner, because it raises the limit on open files, which a job would inherit.
+        assert self._listener
+        self._hooks = HookSocket(self._listener, _JobProcfs("/proc"), self._parts.inbox)
+        cost_seconds, saved_at = 0.0, time.monotonic()
+        while not has_ended(
+            min(self._interval_seconds, max(QUICKEST_INTERVAL_SECONDS, cost_seconds / SAMPLING_CPU_SHARE))
+        ):
+            try:
+                began = time.thread_time()
+                self._sample()
+                cost_seconds = time.thread_time() - began
+                if time.monotonic() - saved_at >= SAVE_SECONDS:
+                    saved_at = time.monotonic()
+                    self._save(self._report())
+            except Exception:
+                log.exception("a sample failed")
+
+    def save_now(self) -> None:
+        self._sample()
+        self._save(self._report())
+
+    def finish(self, exit_code: int | None, remarks: Callable[[], Sequence[str]]) -> str:
+        """Writes the reports and returns the summary. `remarks` is asked after the last sample."""
+        late = self._sample()
+        for _ in range(LATE_SOURCE_SAMPLES):
+            if late:
+                time.sleep(0.25)
+                late = self._sample()
+        report = self._report(finished=True, exit_code=exit_code)
+        unread = [f"{source}: it did not answer at the end, so its last seconds are missing" for source in late]
+        report = msgspec.structs.replace(report, problems=[*report.problems, *unread, *remarks()])
+        self._unwritable.clear()
+        self._save(report)
+        return text.summary(report) + (_rescue(report) if self._unwritable else "")
+
+    def _sample(self) -> list[str]:
+        """Returns the sources whose answer is still on its way."""
+        if self._hooks:
+            self._hooks.drain()
+        snapshot = self._sampler.sample()
+        self._observer.see(snapshot)
+        return [source.source for source in snapshot.sources if source.waiting]
+
+    def _report(self, finished: bool = False, exit_code: int | None = None) -> Report:
+        assert self._sampler.snapshot
+        name = self._experiment or ", ".join(self._observer.names) or self._program
+        return self._observer.report(self._sampler.snapshot, name, finished, exit_code)
+
+    def _save(self, report: Report) -> None:
+        for path in self.paths:
+            try:
+                files.write(path, [report])
+            except UserError as error:
+                if path not in self._unwritable:
+                    self._unwritable.add(path)
+                    log.warning("%s", error)
+
+
+def _rescue(report: Report) -> str:
+    """A folder can vanish or fill up while a job runs, and the run cannot be measured again."""
+    try:
+        path = Path(tempfile.mkdtemp(prefix="greenflow-report-"), "report.json")
+        files.write(path, [report])
+    except (OSError, UserError):
+        return ""
+    return f"The report is in {path} instead.\n"
+
+
+def left_running(processes: int) -> list[str]:
+    if not processes:
+        return []
+    return [f"{processes} of the job's processes outlived it; what they use from then on is not counted"]

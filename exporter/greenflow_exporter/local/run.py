@@ -1,0 +1,59 @@
+"""Runs a command under a recording."""
+
+import contextlib
+import os
+import re
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NoReturn
+
+from greenflow_exporter.config import Config
+from greenflow_exporter.host.tree import TreeHost
+from greenflow_exporter.local.job import Job
+from greenflow_exporter.local.recording import Recording, left_running, private_socket
+from greenflow_hook import inheritance
+
+ORPHAN_SECONDS = 0.1
+NOT_FOUND, NOT_EXECUTABLE = 127, 126  # a shell's exit codes
+
+
+def run(command: Sequence[str], config: Config, experiment: str | None, reports: Sequence[Path]) -> NoReturn:
+    job = Job()
+    host = TreeHost(job)
+    with private_socket() as socket_path:
+        environ = _own_environment()
+        inheritance.hand_down(environ, socket_path, map(str, reports))
+        inheritance.hook_every_python(environ)
+        if experiment:
+            environ["GREENFLOW_EXPERIMENT"] = experiment
+        recording = Recording(config, host, socket_path, experiment, _program(command))
+        recording.paths += reports
+        try:
+            job.start(command, environ)
+        except OSError as error:
+            _say(f"greenflow: cannot run {command[0]!r}: {error.strerror}; check its name, its mode and PATH\n")
+            sys.exit(NOT_FOUND if isinstance(error, FileNotFoundError) else NOT_EXECUTABLE)
+        recording.follow(job.has_ended)
+        job.wait_for_orphans(ORPHAN_SECONDS)
+        _say(recording.finish(job.exit_code, lambda: left_running(len(host.pids))))
+    job.exit_alike()
+
+
+def _own_environment() -> dict[str, str]:
+    """As it was given. Python adds LC_CTYPE to `os.environ` in the C locale."""
+    pairs = (os.fsdecode(entry).partition("=") for entry in Path("/proc/self/environ").read_bytes().split(b"\0"))
+    return {name: value for name, _, value in pairs if name}
+
+
+def _program(command: Sequence[str]) -> str:
+    """The script's name, or the program's. Other arguments may hold secrets, and reports get passed around."""
+    script = next((word for word in command[1:3] if re.fullmatch(r"[^\s=]+\.(py|sh)", word)), command[0])
+    return os.path.basename(script).encode(errors="replace").decode()
+
+
+def _say(text: str) -> None:
+    """Unbuffered, so that a closed terminal or pipe cannot change the exit code."""
+    with contextlib.suppress(OSError):
+        if sys.stderr:
+            os.write(sys.stderr.fileno(), text.encode(sys.stderr.encoding, "backslashreplace"))

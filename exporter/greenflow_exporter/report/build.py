@@ -1,0 +1,125 @@
+"""Makes a report from a job's totals, wherever they were booked."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, timezone
+
+from greenflow_exporter import __version__
+from greenflow_exporter.accounting.values import ACCELERATORS, SHARED_COMPONENTS, Usage
+from greenflow_exporter.report.format import FORMAT, Coverage, Device, Flops, Grid, Power, Report, Roofline
+
+_ORDER = {component: index for index, component in enumerate((*SHARED_COMPONENTS, *ACCELERATORS))}
+
+
+@dataclass
+class Context:
+    """What the hosts say about the time in which the job ran. Its mappings are by component."""
+
+    joules_by_source: dict[str, dict[str, float]] = field(default_factory=lambda: defaultdict(dict))
+    idle_joules: dict[str, float] = field(default_factory=lambda: defaultdict(float))
+    idle_basis: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
+    unattributed_joules: dict[str, float] = field(default_factory=lambda: defaultdict(float))
+    pue: float | None = None
+    grids: list[Grid] = field(default_factory=list)
+    devices: list[Device] = field(default_factory=list)
+    knows_shares: bool = True
+    problems: list[str] = field(default_factory=list)
+
+    def trace(self, joules: Mapping[str, float], device_joules: Mapping[tuple[str, str], float]) -> None:
+        """Splits the job's energy among the sources as the devices' is, which is given by component and source."""
+        for (component, source), part in device_joules.items():
+            if whole := sum(value for key, value in device_joules.items() if key[0] == component):
+                sources = self.joules_by_source[component]
+                sources[source] = sources.get(source, 0.0) + joules.get(component, 0.0) * part / whole
+
+
+def build(
+    experiment: str,
+    usage: Usage,
+    context: Context,
+    power: Power,
+    *,
+    start_unix_time: float,
+    duration_seconds: float,
+    finished: bool,
+    exit_code: int | None = None,
+    coverage: Coverage | None = None,
+) -> Report:
+    work = dict(sorted(usage.work.items()))
+    flops = {name: Flops(*map(int, each[:3])) for name, each in work.items() if each.matrix or each.other}
+    total = Flops(*(sum(getattr(each, name) for each in flops.values()) for name in Flops.__struct_fields__))
+    moved_bytes = int(sum(each.bytes for each in work.values()))
+    devices = working_devices(context.devices) if context.knows_shares else []
+    hfu = _utilization({name: each.matrix for name, each in flops.items()}, devices)
+    mfu = hfu and _utilization({name: each.matrix - each.recomputed for name, each in flops.items()}, devices)
+    components = sorted({*usage.joules, *context.joules_by_source}, key=lambda name: _ORDER.get(name, len(_ORDER)))
+    return Report(
+        format=FORMAT,
+        greenflow_version=__version__,
+        experiment=experiment,
+        started_at=utc(start_unix_time),
+        finished=finished,
+        exit_code=exit_code,
+        duration_seconds=duration_seconds,
+        cpu_seconds=usage.cpu_seconds,
+        energy_joules={name: usage.joules.get(name, 0.0) for name in components},
+        energy_joules_by_source=dict(context.joules_by_source),
+        idle_energy_joules=dict(context.idle_joules),
+        idle_basis={name: sorted(bases) for name, bases in context.idle_basis.items()},
+        # The CPU's unattributed energy is other people's work. An accelerator's may be this job's.
+        unattributed_energy_joules={
+            name: joules for name, joules in context.unattributed_joules.items() if name in ACCELERATORS and joules
+        },
+        pue=context.pue,
+        grids=context.grids,
+        co2_grams=usage.co2_grams,
+        flops=total,
+        flops_by_precision=flops,
+        integer_ops={name: int(each.integer) for name, each in work.items() if each.integer},
+        moved_bytes=moved_bytes,
+        other_counted=usage.other_counted,
+        uncounted_ops={op: int(calls) for op, calls in usage.uncounted.items()},
+        flops_per_joule=total.matrix / usage.total_joules if total.matrix and usage.total_joules else None,
+        mfu=mfu,
+        hfu=hfu,
+        roofline=_roofline(total.matrix, moved_bytes, hfu, devices, duration_seconds),
+        devices=context.devices,
+        coverage=coverage,
+        problems=list(dict.fromkeys(context.problems)),
+        power=power,
+    )
+
+
+def utc(unix_time: float) -> datetime:
+    return datetime.fromtimestamp(round(unix_time), timezone.utc)
+
+
+def working_devices(devices: Sequence[Device]) -> list[Device]:
+    """Those whose peaks count: the accelerators that were held, or else the CPUs."""
+    used = [device for device in devices if device.share_seconds]
+    return [device for device in used if device.component in ACCELERATORS] or used
+
+
+def _utilization(flops: Mapping[str, float], devices: Sequence[Device]) -> float | None:
+    """The sum over precisions of FLOPs / (share x time x peak). A part of the peak would overstate it."""
+    ratio = 0.0
+    for precision in (name for name, amount in flops.items() if amount):
+        if not devices or not all(device.peak_flops_per_second.get(precision) for device in devices):
+            return None
+        ratio += flops[precision] / sum(each.share_seconds * each.peak_flops_per_second[precision] for each in devices)
+    return ratio or None
+
+
+def _roofline(
+    flops: float, moved_bytes: float, hfu: float | None, devices: Sequence[Device], seconds: float
+) -> Roofline | None:
+    if not (hfu and moved_bytes and seconds):
+        return None
+    intensity, rate = flops / moved_bytes, flops / seconds
+    peak = rate / hfu  # for this job's mix of precisions
+    if not all(device.peak_bytes_per_second for device in devices):
+        return Roofline(intensity, rate, peak, None, None, None)
+    bandwidth = sum(device.share_seconds * (device.peak_bytes_per_second or 0) for device in devices) / seconds
+    attainable = min(peak, bandwidth * intensity)
+    return Roofline(intensity, rate, peak, bandwidth, attainable, "memory" if attainable < peak else "compute")

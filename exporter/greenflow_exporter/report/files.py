@@ -1,0 +1,102 @@
+"""Writes report files whole or not at all, and reads saved ones."""
+
+import contextlib
+import errno
+import json
+import os
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import BinaryIO
+
+import msgspec
+
+from greenflow_exporter.errors import UserError
+from greenflow_exporter.report import text
+from greenflow_exporter.report.format import FORMAT, Report
+from greenflow_exporter.units import printable
+
+MAX_FILE_BYTES = 16 * 2**20
+
+
+def _json(reports: Sequence[Report]) -> str:
+    (report,) = reports
+    return msgspec.json.format(msgspec.json.encode(report)).decode() + "\n"
+
+
+def _html(reports: Sequence[Report]) -> str:
+    from greenflow_exporter.report.page import render  # most runs never need its template engine
+
+    return render(reports)
+
+
+FORMS: dict[str, Callable[[Sequence[Report]], str]] = {
+    ".json": _json,
+    ".csv": text.comma_separated,
+    ".md": text.markdown,
+    ".html": _html,
+}
+
+
+def check(name: str, runs: int = 1) -> Path:
+    """Refuses a file that could not be written later."""
+    path = Path(name).expanduser().absolute()
+    if path.suffix.lower() not in FORMS:
+        raise UserError(f"report: cannot tell the format of {name!r}; end its name with one of {', '.join(FORMS)}")
+    if path.suffix.lower() == ".json" and runs > 1:
+        raise UserError(f"report: {name} can hold one run only; compare runs in a .csv, .md or .html file")
+    with _draft(path) as (_, target):
+        if target.exists() and not (target.is_file() and os.access(target, os.W_OK)):
+            raise OSError(errno.EACCES, "it is not a writable file")
+    return path
+
+
+def write(path: Path, reports: Sequence[Report]) -> None:
+    content = FORMS[path.suffix.lower()](reports).encode(errors="replace")
+    with _draft(path) as (file, target):
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+        with contextlib.suppress(FileNotFoundError):
+            os.chmod(file.name, target.stat().st_mode)
+        file.close()
+        os.replace(file.name, target)
+
+
+@contextlib.contextmanager
+def _draft(path: Path) -> Iterator[tuple[BinaryIO, Path]]:
+    """A new file beside the one that `path` leads to."""
+    target = Path(os.path.realpath(path))
+    draft = target.with_name(f".greenflow-{os.urandom(6).hex()}")
+    try:
+        with open(draft, "xb") as file:
+            yield file, target
+    except OSError as error:
+        remedy = "choose a file in a folder that exists and that you may write"
+        raise UserError(f"report: cannot write {path}: {error.strerror}; {remedy}") from None
+    finally:
+        with contextlib.suppress(OSError):
+            draft.unlink()
+
+
+def read(name: str) -> Report:
+    try:
+        with open(name, "rb") as file:
+            content = file.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise UserError(f"cannot read {name}: {error.strerror}; check its path") from None
+    remedy = "give a .json file as `--report` wrote it"
+    if len(content) > MAX_FILE_BYTES:
+        raise UserError(f"{name} is over {MAX_FILE_BYTES // 2**20} MiB, which no report is; {remedy}")
+    try:
+        document = json.loads(content)
+    except (ValueError, RecursionError) as error:
+        raise UserError(f"{name} is not JSON, or is damaged ({error}); {remedy}") from None
+    version = document.get("format") if isinstance(document, dict) else None
+    if type(version) not in (int, float) or not version or not version >= 1:
+        raise UserError(f"{name} is not a GreenFlow report, as it has no `format` number; {remedy}")
+    if version > FORMAT:
+        raise UserError(f"{name} has format {version}, and this release reads up to {FORMAT}; upgrade GreenFlow")
+    try:
+        return msgspec.convert(document, Report)
+    except (msgspec.ValidationError, UnicodeError) as error:
+        raise UserError(f"{name} is damaged ({printable(str(error))}); {remedy}") from None

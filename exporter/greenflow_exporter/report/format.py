@@ -1,0 +1,131 @@
+"""Format 1 of the JSON report, as docs/reports.md describes it.
+
+Saved files must open in every later release. So no field is ever removed, renamed or given another meaning, a new
+field has a default, and names of components, sources and precisions are open sets.
+"""
+
+from datetime import datetime
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+FORMAT = 1
+MODEL = "model"  # the one source that is not a measurement
+
+Amount = Annotated[float, Meta(ge=0, le=1e30)]
+Count = Annotated[int, Meta(ge=0)]
+Time = Annotated[datetime, Meta(tz=True)]
+
+
+class Flops(Struct, frozen=True):
+    matrix: Amount
+    other: Amount
+    recomputed: Amount
+
+
+class Grid(Struct, frozen=True):
+    name: str
+    provider: str
+    source: str
+    grams_per_kwh: Amount
+
+
+class Device(Struct, frozen=True):
+    """A CPU package or an accelerator that the job used."""
+
+    host: str
+    component: str
+    name: str
+    model: str
+    share_seconds: Amount
+    peak_flops_per_second: dict[str, Amount]
+    peak_bytes_per_second: Amount | None
+    peak_basis: str
+
+
+class Roofline(Struct, frozen=True):
+    """The job's point, and the roof of its share of the devices."""
+
+    flops_per_byte: Amount
+    flops_per_second: Amount
+    peak_flops_per_second: Amount
+    peak_bytes_per_second: Amount | None
+    attainable_flops_per_second: Amount | None
+    bound: str | None
+
+
+class Power(Struct, frozen=True):
+    """Each figure is the mean since the time before it. The first period begins at 0."""
+
+    until_seconds: list[Amount]
+    watts: dict[str, list[Amount]]
+
+    def __post_init__(self) -> None:
+        if any(len(watts) != len(self.until_seconds) for watts in self.watts.values()):
+            raise ValueError("`watts` and `until_seconds` differ in length")
+
+
+class Gap(Struct, frozen=True):
+    host: str
+    start: Time
+    end: Time | None
+    cause: str
+    lost: bool  # else the counters caught up afterwards
+
+
+class Coverage(Struct, frozen=True):
+    """How much of an experiment Prometheus saw."""
+
+    hosts: list[str]
+    workers_seen: Count
+    workers_expected: Count | None
+    gaps: list[Gap]
+
+    @property
+    def lacks_workers(self) -> bool:
+        return self.workers_seen < (self.workers_expected or 0)
+
+    @property
+    def is_complete(self) -> bool:
+        return not self.lacks_workers and not any(gap.lost for gap in self.gaps)
+
+
+class Report(Struct, frozen=True, kw_only=True):
+    format: int
+    greenflow_version: str
+    experiment: str
+    started_at: Time
+    finished: bool
+    exit_code: int | None
+    duration_seconds: Amount
+    cpu_seconds: Amount
+    energy_joules: dict[str, Amount]
+    energy_joules_by_source: dict[str, dict[str, Amount]]
+    idle_energy_joules: dict[str, Amount]
+    idle_basis: dict[str, list[str]]
+    unattributed_energy_joules: dict[str, Amount]
+    pue: Amount | None
+    grids: list[Grid]
+    co2_grams: Amount
+    flops: Flops
+    flops_by_precision: dict[str, Flops]
+    integer_ops: dict[str, Amount]
+    moved_bytes: Amount
+    other_counted: bool
+    uncounted_ops: dict[str, Amount]
+    flops_per_joule: Amount | None
+    mfu: Amount | None
+    hfu: Amount | None
+    roofline: Roofline | None
+    devices: list[Device]
+    coverage: Coverage | None
+    problems: list[str]
+    power: Power
+
+    @property
+    def total_joules(self) -> float:
+        return sum(self.energy_joules.values())
+
+    @property
+    def has_work(self) -> bool:
+        return bool(self.flops.matrix or self.flops.other or self.integer_ops or self.uncounted_ops)

@@ -1,0 +1,205 @@
+"""What a report says to people. The terminal, Markdown and HTML forms all print these words."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import datetime, timezone
+
+from greenflow_exporter.accounting.values import ACCELERATORS
+from greenflow_exporter.report.build import working_devices
+from greenflow_exporter.report.format import MODEL, Coverage, Gap, Grid, Report
+from greenflow_exporter.units import duration, percent, printable, si
+
+LISTED = 8
+IDLE_BASES = {MODEL: "modelled"}
+CALIBRATE = "run `greenflow doctor --calibrate`"
+BYTES_CAVEAT = "Bytes are counted before fusion and caches, so the real FLOPs per byte are higher."
+
+Row = tuple[str, str]
+
+
+def title(report: Report) -> str:
+    return printable(report.experiment)
+
+
+def table(reports: Sequence[Report]) -> list[tuple[str, list[str]]]:
+    """Each label, with its figure in every report. A label that starts with spaces is a part of the one above."""
+    columns = [dict(_rows(report)) for report in reports]
+    labels: list[str] = []
+    for column in columns:
+        at = 0
+        for label in column:
+            if label not in labels:
+                labels.insert(at, label)
+            at = labels.index(label) + 1
+    return [(printable(label), [printable(column.get(label, "-")) for column in columns]) for label in labels]
+
+
+def notes(report: Report) -> list[str]:
+    """What is missing from the figures, or doubtful in them."""
+    said = (*_coverage_notes(report.coverage), *_energy_notes(report), *_flops_notes(report), *report.problems)
+    return [printable(note) for note in said]
+
+
+def sentence(report: Report) -> str:
+    """For the methods section of a paper."""
+    models = Counter(device.model for device in report.devices if device.component in ACCELERATORS and device.model)
+    cpus = dict.fromkeys(device.model for device in report.devices if device.component == "cpu" and device.model)
+    hardware = _and([*(f"{count} x {model}" for model, count in models.items()), *cpus])
+    ways: dict[str, list[str]] = {}
+    for component in report.energy_joules:
+        ways.setdefault(how(report, component), []).append(component.upper())
+    lacking = report.unattributed_energy_joules or not report.finished
+    least = "at least " if lacking or (report.coverage and not report.coverage.is_complete) else ""
+    flops = f"ran {'at least ' if report.uncounted_ops else least}{si(report.flops.matrix, 'FLOP')} of matrix work and "
+    grids = _and([f"{grid.grams_per_kwh:.0f} g/kWh ({grid.name})" for grid in report.grids])
+    conditions = _and([grids, f"a PUE of {report.pue:.3g}" if report.pue else ""])
+    return printable(
+        f"In {duration(report.duration_seconds)}{hardware and ' on ' + hardware}, {report.experiment} "
+        f"{flops if report.flops.matrix else ''}used {least}{si(report.total_joules / 3600, 'Wh')} above idle power "
+        f"({'; '.join(f'{_and(components)} {way}' for way, components in ways.items())}), which caused "
+        f"{least}{si(report.co2_grams, 'g')} of CO2{conditions and ' at ' + conditions}, "
+        f"according to GreenFlow {report.greenflow_version}."
+    )
+
+
+def how(report: Report, component: str) -> str:
+    """Whether a component's energy was measured or modelled."""
+    sources = report.energy_joules_by_source.get(component, {})
+    sensors = ", ".join(sorted(source.upper() for source in sources if source != MODEL))
+    if not sensors:
+        return "modelled" if sources else "of unknown source"
+    if not sources.get(MODEL):
+        return f"measured by {sensors}"
+    return f"{percent(sources[MODEL] / sum(sources.values()))} modelled, else measured by {sensors}"
+
+
+def when(time: datetime) -> str:
+    return f"{time.astimezone(timezone.utc):%Y-%m-%d %H:%M:%S} UTC"
+
+
+def _rows(report: Report) -> Iterator[Row]:
+    status = f", exit code {report.exit_code}" if report.exit_code else "" if report.finished else ", not finished"
+    yield "Duration", duration(report.duration_seconds) + status
+    if coverage := report.coverage:
+        expected = f"of {coverage.workers_expected} expected" if coverage.workers_expected else "(world size unknown)"
+        yield "Hosts", _some(coverage.hosts)
+        yield "Workers", f"{coverage.workers_seen} seen {expected}"
+        yield "Scrape gaps", str(len(coverage.gaps) or "none")
+    yield "CPU time", f"{report.cpu_seconds:,.2f} s"
+    yield "Energy", f"{si(report.total_joules, 'J')} ({si(report.total_joules / 3600, 'Wh')})"
+    for component, joules in report.energy_joules.items():
+        yield f"  {component.upper()}", f"{si(joules, 'J')}, {how(report, component)}"
+    yield "Node idle", f"{si(sum(report.idle_energy_joules.values()), 'J')}, not included{_idle_basis(report)}"
+    yield "CO2", si(report.co2_grams, "g")
+    yield "  grid", "; ".join(map(_grid, report.grids)) or "unknown"
+    yield "  PUE", f"{report.pue:.3g}" if report.pue else "unknown"
+    yield from _work_rows(report)
+
+
+def _work_rows(report: Report) -> Iterator[Row]:
+    if not report.has_work:
+        yield "FLOPs", "none counted"
+        return
+    counted = report.other_counted
+    yield "FLOPs", _flops(report.flops.matrix, report.flops.other if counted else None, report.flops.recomputed)
+    for precision, each in report.flops_by_precision.items():
+        figure = _flops(each.matrix, each.other if counted else None, each.recomputed)
+        yield f"  {precision}", "all" if each == report.flops else figure
+    if report.integer_ops:
+        yield "Integer ops", ", ".join(f"{si(ops, 'op')} {name}" for name, ops in report.integer_ops.items())
+    if report.flops_per_joule:
+        yield "Efficiency", si(report.flops_per_joule, "FLOP/J")
+    if report.hfu:
+        basis = _and(sorted({device.peak_basis for device in working_devices(report.devices)}))
+        yield "MFU, HFU", f"{percent(report.mfu or 0)}, {percent(report.hfu)} (peak: {basis})"
+    if roof := report.roofline:
+        point = f"{si(roof.flops_per_second, 'FLOP/s')} at {si(roof.flops_per_byte, 'FLOP/B')}"
+        limit = si(roof.attainable_flops_per_second or 0, "FLOP/s")
+        yield "Roofline", f"{point}; {roof.bound}-bound, {limit} attainable" if roof.bound else point
+    yield "Uncounted", _calls(report.uncounted_ops) or "nothing"
+
+
+def _flops(matrix: float, other: float | None, recomputed: float) -> str:
+    again = f" ({si(recomputed, 'FLOP')} recomputed)" if recomputed else ""
+    return f"{si(matrix, 'FLOP')} matrix{again}" + ("" if other is None else f", {si(other, 'FLOP')} other")
+
+
+def _grid(grid: Grid) -> str:
+    return f"{grid.name}, {grid.grams_per_kwh:.0f} g/kWh ({grid.source or grid.provider})"
+
+
+def _idle_basis(report: Report) -> str:
+    by_basis: dict[str, list[str]] = {}
+    for component, bases in report.idle_basis.items():
+        by_basis.setdefault(" or ".join(IDLE_BASES.get(each, each) for each in bases), []).append(component.upper())
+    parts = by_basis if len(by_basis) == 1 else [f"{_and(names)} {basis}" for basis, names in by_basis.items()]
+    return f" ({', '.join(parts)})" if parts else ""
+
+
+def _calls(uncounted: Mapping[str, float]) -> str:
+    return _some([f"{op} x {uncounted[op]:,.0f}" for op in sorted(uncounted, key=lambda op: -uncounted[op])])
+
+
+def _coverage_notes(coverage: Coverage | None) -> Iterator[str]:
+    if not coverage:
+        return
+    if coverage.lacks_workers:
+        yield (
+            f"only {coverage.workers_seen} of {coverage.workers_expected} workers were seen, so the totals lack the "
+            "others; check that each host runs a scraped exporter and that each worker reaches its socket"
+        )
+    gaps = sorted(coverage.gaps, key=lambda gap: not gap.lost)
+    yield from map(_gap, gaps[:LISTED])
+    if len(gaps) > LISTED:
+        yield f"the JSON report lists {len(gaps) - LISTED} more gaps"
+
+
+def _gap(gap: Gap) -> str:
+    length = f" for {duration(max(0.0, (gap.end - gap.start).total_seconds()))}" if gap.end else ""
+    effect = "the totals lack what it had not passed on" if gap.lost else "the counters caught up, so nothing is lost"
+    return f"gap on {gap.host} from {when(gap.start)}{length}: {gap.cause}; {effect}"
+
+
+def _energy_notes(report: Report) -> Iterator[str]:
+    for component, joules in report.unattributed_energy_joules.items():
+        yield f"{si(joules, 'J')} of {component.upper()} energy has no known owner and is left out; it may be the job's"
+    for component, sources in report.energy_joules_by_source.items():
+        if component not in ACCELERATORS and set(sources) - {MODEL} and report.idle_basis.get(component) == [MODEL]:
+            yield (
+                f"the {component.upper()} was never seen idle, so the idle power taken off its measured energy is a "
+                f"model's; set {component}_idle_watts to what `greenflow doctor` shows on the quiet machine"
+            )
+
+
+def _flops_notes(report: Report) -> Iterator[str]:
+    if not report.other_counted:
+        yield "a framework did not count the `other` class of FLOPs, so bytes and `other` are incomplete"
+    if not report.flops.matrix:
+        return
+    devices = working_devices(report.devices)
+    precisions = [name for name, each in report.flops_by_precision.items() if each.matrix]
+    unknown = {
+        f"the {precision} peak of {device.model or device.component.upper()}": None
+        for device in devices
+        for precision in precisions
+        if precision not in device.peak_flops_per_second
+    }
+    if unknown:
+        yield f"MFU, HFU and the roofline need {_some(list(unknown))}; give it in the `peaks` setting"
+    elif any(device.peak_basis == "formula" for device in devices):
+        yield f"the CPU's peak rests on its reported clock, which is often too low, and lacks a bandwidth; {CALIBRATE}"
+    elif report.roofline and not report.roofline.bound:
+        yield "the roofline needs the memory bandwidth; give `bytes_per_second` in the `peaks` setting"
+    elif (report.hfu or 0) > 1:
+        yield "HFU is over 100%, so the peak is too low, or the compiler removed work; check the `peaks` setting"
+    if report.roofline and report.roofline.bound == "memory":
+        yield "bytes are counted before fusion and caches, so the job may be less bound by memory than it looks"
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(names[:LISTED]) + (f" and {len(names) - LISTED} more" if len(names) > LISTED else "")
+
+
+def _and(words: Iterable[str]) -> str:
+    *most, last = [word for word in words if word] or [""]
+    return f"{', '.join(most)} and {last}" if most else last

@@ -1,0 +1,78 @@
+# mypy: ignore-errors
+"""Hooks each Python process under `greenflow run`, which puts this folder on PYTHONPATH.
+
+Any Python may run this file, so its syntax is that of 2.7 too. Nothing is loaded until the program imports a
+framework or the hook, and the hook is loaded by its path, so that nothing else of our environment shows.
+"""
+
+import os
+import sys
+
+HERE = os.path.dirname(os.path.abspath(__file__))
+HOOK = "greenflow_hook"
+FRAMEWORKS = os.environ.get("_GREENFLOW_FRAMEWORKS", "").split(",")
+OLDEST_PYTHON = (3, 10)
+
+
+class Finder:
+    waiting = True
+
+    def find_module(self, name, path=None):
+        """Python 2 asks this."""
+
+    def find_spec(self, name, path=None, target=None):
+        if name == HOOK and sys.version_info >= OLDEST_PYTHON:
+            return self.hook_spec()
+        if name not in FRAMEWORKS or not self.waiting:
+            return None
+        self.waiting = False
+        import importlib.util
+
+        try:
+            if sys.version_info < OLDEST_PYTHON:
+                raise RuntimeError("it needs Python 3.10 or later")
+            join()
+        except Exception as error:
+            sys.stderr.write("greenflow: cannot count the FLOPs of " + sys.executable + ": " + str(error) + "\n")
+        # The search starts again, so that the finder that the hook has just added takes part.
+        return importlib.util.find_spec(name)
+
+    def hook_spec(self):
+        import importlib.machinery
+        import importlib.util
+
+        finder = self
+
+        class Loader(importlib.machinery.SourceFileLoader):
+            def exec_module(self, module):
+                finder.waiting = False
+                importlib.machinery.SourceFileLoader.exec_module(self, module)
+                if "greenflow_exporter.cli" not in sys.modules:  # a nested `greenflow run` must start no thread yet
+                    join()
+
+        source = os.path.join(os.path.dirname(HERE), "__init__.py")
+        return importlib.util.spec_from_file_location(HOOK, source, loader=Loader(HOOK, source))
+
+
+def join():
+    import importlib
+
+    importlib.import_module(HOOK + ".session").join()
+
+
+def run_the_users_own():
+    """This file hides any other sitecustomize."""
+    sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != HERE]
+    ours = sys.modules.pop(__name__)
+    Finder.module = ours  # Python 2 empties a module that nothing refers to
+    try:
+        __import__(__name__)
+    except ImportError as error:
+        if __name__ not in str(error):
+            raise
+    finally:
+        sys.modules.setdefault(__name__, ours)
+
+
+sys.meta_path.insert(0, Finder())
+run_the_users_own()
