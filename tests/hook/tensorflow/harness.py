@@ -57,7 +57,7 @@ def main(module_name, mode, output, *chosen):
     tf.config.set_logical_device_configuration(
         tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 2
     )
-    module = importlib.import_module(f"{__package__}.scenarios.{module_name}")
+    module = importlib.import_module(f"{__package__}.{module_name}")
     reports = {}
     for name, scenario in vars(module).items():
         if inspect.isfunction(scenario) and [*inspect.signature(scenario).parameters] == ["run"]:

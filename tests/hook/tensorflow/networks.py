@@ -3,6 +3,7 @@
 A training step adds the gradient for each product's two operands, except for the network's own input.
 """
 
+import itertools
 from typing import NamedTuple
 
 import numpy as np
@@ -23,7 +24,7 @@ def conv(side, kernel, inputs, outputs):
 
 
 def dense(*widths):
-    return sum(2 * inputs * outputs for inputs, outputs in zip(widths, widths[1:], strict=False))
+    return sum(2 * inputs * outputs for inputs, outputs in itertools.pairwise(widths))
 
 
 def data(*shape, seed=0):

@@ -10,14 +10,19 @@ import pytest
 
 from tests.hook.tensorflow import processes
 
-SCENARIOS = [
-    (path.stem, function.name)
-    for path in sorted(Path(__file__).with_name("scenarios").glob("*.py"))
-    for function in ast.parse(path.read_text()).body
-    if isinstance(function, ast.FunctionDef)
-    and [argument.arg for argument in function.args.args] == ["run"]
-    and not function.name.startswith("_")
-]
+
+def scenarios_in(folder):
+    return [
+        (f"{folder}.{path.stem}", function.name)
+        for path in sorted(Path(__file__).with_name(folder).glob("*.py"))
+        for function in ast.parse(path.read_text()).body
+        if isinstance(function, ast.FunctionDef)
+        and [argument.arg for argument in function.args.args] == ["run"]
+        and not function.name.startswith("_")
+    ]
+
+
+SCENARIOS = scenarios_in("scenarios")
 
 
 @functools.cache
@@ -28,15 +33,24 @@ def reports(module, mode):
         return json.loads(output.read_text()), warnings
 
 
+def assert_exact(report):
+    assert "error" not in report, report["error"]
+    for check in report["checks"]:
+        assert check["counted"] == check["expected"], f"line {check['line']}"
+
+
 @pytest.mark.parametrize(("module", "scenario"), SCENARIOS)
 def test_exact_and_unchanged(module, scenario):
     hooked, plain = (reports(module, mode)[0][scenario] for mode in ("hooked", "plain"))
     assert "error" not in plain, plain["error"]
-    assert "error" not in hooked, hooked["error"]
+    assert_exact(hooked)
     assert hooked["checks"]
-    for check in hooked["checks"]:
-        assert check["counted"] == check["expected"], f"{module}.py, line {check['line']}"
     assert hooked["digest"] == plain["digest"]
+
+
+@pytest.mark.parametrize(("module", "check"), scenarios_in("checks"))
+def test_inside_a_hooked_process(module, check):
+    assert_exact(reports(module, "hooked")[0][check])
 
 
 @pytest.mark.parametrize("module", sorted({module for module, _ in SCENARIOS}))

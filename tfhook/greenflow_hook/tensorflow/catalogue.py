@@ -1,11 +1,9 @@
-"""Sorts op types into priced, free and uncounted, and reads their definitions."""
+"""TensorFlow's data types and op definitions."""
 
 import functools
 from collections.abc import Iterable
-from enum import Enum
 from typing import Any
 
-from greenflow_hook.tensorflow import formulas
 from greenflow_hook.tensorflow.private import dtypes, op_def_registry, types_pb2
 
 # A complex number is booked at the precision of its parts.
@@ -20,18 +18,11 @@ PRECISIONS = {
 }
 COMPLEX = {types_pb2.DT_COMPLEX64, types_pb2.DT_COMPLEX128}
 QUANTISED = {dtype.as_datatype_enum for dtype in dtypes.QUANTIZED_DTYPES}
-HANDLES = {types_pb2.DT_RESOURCE, types_pb2.DT_VARIANT}
+RESOURCE = types_pb2.DT_RESOURCE
 
 CALLS = {"PartitionedCall", "StatefulPartitionedCall"}
 BRANCHES = {"If", "StatelessIf", "Case", "StatelessCase"}
 LOOPS = {"While", "StatelessWhile"}
-
-
-class Kind(Enum):
-    PRICED = "priced"
-    FREE = "free"
-    UNCOUNTED = "uncounted"
-    UNKNOWN = "unknown"  # reported as uncounted too
 
 
 @functools.cache
@@ -41,20 +32,6 @@ def definition(op: str) -> Any:
     if found is None:
         raise KeyError(op)
     return found
-
-
-@functools.cache
-def kind(op: str) -> Kind:
-    """A free op may still run a function, as those of tf.data do. See `function_attrs`."""
-    if op in formulas.RULES:
-        return Kind.PRICED
-    if formulas.listed_uncounted(op):
-        return Kind.UNCOUNTED
-    if formulas.listed_free(op):
-        return Kind.FREE
-    if function_attrs(op):
-        return Kind.UNCOUNTED  # graph analysis follows calls, branches and loops before it asks
-    return Kind.UNKNOWN if _may_touch_floats(definition(op)) else Kind.FREE
 
 
 @functools.cache
@@ -88,12 +65,3 @@ def decode(value: Any) -> Any:
     if field == "func":
         return value.func.name
     return getattr(value, field) if field else None
-
-
-def _may_touch_floats(op_def: Any) -> bool:
-    allowed = {attr.name: attr.allowed_values.list.type for attr in op_def.attr}
-    for argument in (*op_def.input_arg, *op_def.output_arg):
-        types = [argument.type] if argument.type else allowed[argument.type_attr or argument.type_list_attr]
-        if not types or any(dtype in PRECISIONS or dtype in QUANTISED or dtype in HANDLES for dtype in types):
-            return True
-    return False

@@ -74,6 +74,8 @@ class Frames:
             self.enters[frame] = node
             self._outer[frame] = _combined([self._outer.get(frame, ()), path])
             return (*self._outer[frame], frame)
+        if kind == "ControlTrigger":  # it runs whichever branches its inputs are in
+            return path[: path.index(_frames(path)[-1]) + 1] if _frames(path) else ()
         if kind == "Exit":
             return self._outer[_frames(path)[-1]]
         if kind == "LoopCond":

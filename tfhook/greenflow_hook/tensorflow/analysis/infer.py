@@ -126,7 +126,7 @@ def _stacked(container: Known) -> Known:
 
 def _zeroed(container: Known) -> Known:
     if not isinstance(container.value, Contents):
-        return Known(())
+        return Known(container.shape)
     return _holding(container.value.each and Known(container.value.each.shape))
 
 

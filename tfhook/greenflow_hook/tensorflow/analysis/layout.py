@@ -3,7 +3,7 @@
 A scope's record is its probes followed by its sites:
 
     probe    the dimensions; or, for an unknown rank, the rank and MAX_RANK dimensions
-    call     the record of the function called
+    call     the record of the function called, and likewise for a loop's test
     branch   for each branch, how often it ran and then its record. One that did not run is all zeros
     loop     the number of trips, then the sum of the body's records; or, if logged, all of them in a row
 
@@ -38,6 +38,7 @@ class Form(Enum):
     CALL = "call"
     BRANCHES = "If or Case"
     LOOP = "While"
+    TEST = "the test of a While"
     SWITCH = "a branch in TensorFlow 1"
     FRAME = "a loop in TensorFlow 1"
 
@@ -78,9 +79,14 @@ class Site:
     scopes: list[Scope]
     compiled: bool = False
     counter: int | None = None  # a While's own variable that goes up by one on each trip
+    arguments: list[Tensor] = field(default_factory=list)  # of a test
     predicate: Tensor | None = None  # of a switch or a frame
     port: int = 0  # of a switch
     output: str | None = None  # where this site's record is, if the graph has been rewritten already
+
+    @property
+    def is_call(self) -> bool:
+        return self.form in (Form.CALL, Form.TEST)
 
     @property
     def is_logged(self) -> bool:
@@ -88,7 +94,7 @@ class Site:
 
     @property
     def width(self) -> int:
-        return 1 if self.is_logged else sum(scope.width + (self.form is not Form.CALL) for scope in self.scopes)
+        return 1 if self.is_logged else sum(scope.width + (not self.is_call) for scope in self.scopes)
 
 
 class Visit(NamedTuple):
@@ -104,7 +110,7 @@ def read(scope: Scope, record: Iterator[int], runs: int = 1) -> Visit:
         if (seen := _read_probe(probe, tuple(islice(record, probe.width)), runs)) is not None:
             facts[probe.key] = seen
     for site in scope.sites:
-        if site.form is Form.CALL:
+        if site.is_call:
             facts |= read(site.scopes[0], record, runs).facts
         elif site.is_logged:
             facts[site.scopes[0].key] = [read(site.scopes[0], record) for _ in range(next(record))]

@@ -23,7 +23,7 @@ class Plan:
         self.name = name
         self.is_free = region.is_free()
         self._region = _Prices(region)
-        self._scope = scope
+        self._scope = layout.Scope("") if scope.is_empty() else scope  # lets go of the graph
         self._arguments = dict(arguments)
         self._cached = functools.lru_cache(MAX_CACHED_RUNS)(self._price)
 

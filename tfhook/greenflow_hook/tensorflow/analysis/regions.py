@@ -4,10 +4,11 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
-from greenflow_hook.tensorflow import catalogue, pricing
+from greenflow_hook.tensorflow import pricing
 from greenflow_hook.tensorflow.analysis.graphs import Graph, Node
 from greenflow_hook.tensorflow.analysis.terms import facts_in
-from greenflow_hook.tensorflow.catalogue import BRANCHES, LOOPS, Kind
+from greenflow_hook.tensorflow.catalogue import BRANCHES, LOOPS
+from greenflow_hook.tensorflow.formulas import FREE, RULES
 
 
 @dataclass(eq=False)
@@ -49,9 +50,9 @@ def does_work(graph: Graph) -> bool:
 
 
 def _does_work(node: Node) -> bool:
-    if is_structural(node) or (kind := catalogue.kind(node.type)) is Kind.FREE:
+    if node.is_call or node.type in FREE:
         return any(map(does_work, node.callees))
-    return kind is not Kind.PRICED or roles_of(node) is not None
+    return node.type not in RULES or roles_of(node) is not None
 
 
 def dtypes_of(node: Node) -> tuple[tuple[int, ...], tuple[int, ...]]:

@@ -126,10 +126,11 @@ def _gather(table: Ints, indices: Ints, axis: Ints, batch: int) -> Ints:
     return (*table[:position], *indices[batch if batch >= 0 else batch + len(indices) :], *table[position + 1 :])
 
 
-def _embedding(indices: Ints, static: Ints, batch: int) -> Ints | None:
+def _embedding(indices: Ints, static: Ints | None, batch: int) -> Ints | None:
     """The variable's own dimensions are in the output's static shape."""
-    row = static[len(indices) :]
-    return None if batch or None in row else (*indices, *row)
+    if batch or static is None or not isinstance(indices, tuple):
+        return None
+    return (*indices, *static[len(indices) :])
 
 
 def _window(shape: Ints, window: Ints, channels: Any, strides: Ints, layout: str, *padding: Any) -> Ints:

@@ -26,14 +26,13 @@ class Fact(NamedTuple):
 
 
 class Term:
-    __slots__ = ("__weakref__", "arguments", "facts", "function", "is_dimension", "serial")
+    __slots__ = ("__weakref__", "arguments", "facts", "function", "serial")
     _serials = itertools.count()
 
     def __init__(self, function: Callable[..., Any] | None, arguments: tuple[Any, ...]) -> None:
         self.function = function
         self.arguments = arguments
         self.serial = next(self._serials)  # a term is younger than its arguments
-        self.is_dimension = False  # set once it has been found in a shape
         self.facts: frozenset[Fact] = facts_in(arguments) if function else frozenset([Fact(*arguments)])
 
     def _undecided(self, *_: Any) -> NoReturn:
@@ -113,7 +112,14 @@ def same(first: Any, second: Any) -> bool:
 def never_negative(number: Any) -> bool:
     if not isinstance(number, Term):
         return bool(number >= 0)
-    return number.is_dimension or (number.function is _product and all(map(never_negative, number.arguments)))
+    if number.function in (_product, _widest):
+        return all(map(never_negative, number.arguments))
+    return number.function is _dimension
+
+
+def dimension(size: Any) -> Any:
+    """Marks a number that was found in a shape as one that cannot be negative."""
+    return term(_dimension, size) if isinstance(size, Term) and not never_negative(size) else size
 
 
 def wider(first: Any, second: Any) -> Any:
@@ -171,6 +177,12 @@ def _terms_in(item: Any) -> Iterable[Term]:
 
 def _age(each: Term) -> int:
     return each.serial
+
+
+def _dimension(size: int) -> int:
+    if size < 0:
+        raise ValueError("a negative dimension")
+    return size
 
 
 def _widest(*dimensions: int) -> int:

@@ -37,8 +37,12 @@ def _strided_slice(value: Ints, shape: Ints, begin: Ints, end: Ints, strides: In
     )
 
 
-def _slice(value: Ints, begin: Ints, size: Ints) -> Ints:
-    return value[begin[0] :] if size[0] == -1 else value[begin[0] : begin[0] + size[0]]
+def _slice(value: Ints, shape: Ints, begin: Ints, sizes: Ints) -> Ints:
+    positions = [0]
+    for whole, start, size in zip(shape, begin, sizes, strict=True):
+        kept = range(start, whole if size == -1 else start + size)
+        positions = [position * whole + index for position in positions for index in kept]
+    return tuple(value[position] for position in positions)
 
 
 def _stitch(*values: Ints) -> Ints:
@@ -52,8 +56,13 @@ def _stitch(*values: Ints) -> Ints:
     return tuple(placed[index] for index in range(len(placed)))
 
 
-def _chain(*values: Ints) -> Ints:
-    return tuple(item for value in values for item in value)
+def _joined(leading: Ints, values: tuple[Ints, ...]) -> Ints:
+    """Joins tensors along the axis that follows the `leading` dimensions."""
+    rows = int(prod(leading))
+    pieces = (
+        value[row * len(value) // rows : (row + 1) * len(value) // rows] for row in range(rows) for value in values
+    )
+    return tuple(item for piece in pieces for item in piece)
 
 
 def _summed_axes(first: Ints, second: Ints) -> tuple[Ints, Ints]:
@@ -102,15 +111,15 @@ RESHAPED: Rules = {
     **rules("Shape", itself, "s0"),
     **rules("Size", lambda shape: (prod(shape),), "s0"),
     **rules("Rank", lambda shape: (len(shape),), "s0"),
-    **rules("Pack", lambda axis, *values: None if axis else _chain(*values), "axis v*"),
+    **rules("Pack", lambda shape, axis, *values: _joined(shape[: axis % (len(shape) + 1)], values), "s0 axis v*"),
+    **rules("ConcatV2", lambda shape, *values: _joined(shape[: values[-1][0]], values[:-1]), "s0 v*"),
+    **rules("Slice", _slice, "v0 s0 v1 v2"),
     **rules("StridedSlice", _strided_slice, f"v0 s0 v1 v2 v3 {MASKS}"),
 }
 
 # These hold where no operand has a rank above 1.
 VECTORS: Rules = {
     **{op: rule for ops, each in _ARITHMETIC.items() for op, rule in rules(ops, _elementwise(each), "v*").items()},
-    **rules("ConcatV2", lambda *values: _chain(*values[:-1]), "v*"),
-    **rules("Slice", _slice, "v0 v1 v2"),
     **rules("GatherV2", lambda value, indices: tuple(value[index] for index in indices), "v0 v1"),
     **rules("Prod", lambda value, axes: (prod(value),) if len(axes) else value, "v0 v1"),
     **rules("Sum", lambda value, axes: (sum(value),) if len(axes) else value, "v0 v1"),

@@ -17,8 +17,8 @@ from greenflow_hook.tensorflow.analysis.known import Known, join, seen_from
 from greenflow_hook.tensorflow.analysis.layout import Form, Probe, Scope, Site
 from greenflow_hook.tensorflow.analysis.liveness import Liveness, Positions
 from greenflow_hook.tensorflow.analysis.regions import Region
-from greenflow_hook.tensorflow.analysis.terms import Term, apply, fact, related, same, spread
-from greenflow_hook.tensorflow.formulas import RULES
+from greenflow_hook.tensorflow.analysis.terms import Term, apply, dimension, fact, related, same, spread
+from greenflow_hook.tensorflow.formulas import FREE, RULES
 
 
 @dataclass(frozen=True)
@@ -44,9 +44,11 @@ def argument_key(position: int) -> str:
     return f"#{position}"
 
 
-def analyse(graph: Graph, sealed: bool = False) -> "Walk":
+def analyse(graph: Graph, sealed: bool = False, compiled: bool = False) -> "Walk":
     arguments = [Known(fact(argument_key(position))) for position in range(len(graph.arguments))]
-    return walk(graph, arguments, frozenset(range(len(graph.results))), Setting(Liveness(), sealed=sealed))
+    return walk(
+        graph, arguments, frozenset(range(len(graph.results))), Setting(Liveness(), sealed=sealed, compiled=compiled)
+    )
 
 
 def walk(graph: Graph, arguments: list[Known], wanted: Positions, setting: Setting) -> "Walk":
@@ -118,7 +120,7 @@ class Walk:
     def _learn(self, tensor: Tensor, known: Known, place: Place) -> None:
         """Completes the shape: from the static shape first, then from what was derived, then from a probe."""
         shape = known.shape
-        if tensor.dtype in catalogue.HANDLES:
+        if tensor.dtype == catalogue.RESOURCE:
             shape = ()
         elif is_static(tensor):
             shape = tensor.shape
@@ -135,9 +137,7 @@ class Walk:
             if any(size is None for size in shape):
                 probed = spread(self._probe(tensor, len(shape), place), len(shape))
                 shape = tuple(seen if size is None else size for size, seen in zip(shape, probed, strict=True))
-            for size in shape:
-                if isinstance(size, Term):
-                    size.is_dimension = True
+            shape = tuple(map(dimension, shape))
         value = known.value
         if isinstance(value, Term) and _is_small(shape):
             value = spread(value, prod(shape))
@@ -150,9 +150,8 @@ class Walk:
         return fact(key, place.regions)
 
     def _charge(self, node: Node, place: Place) -> None:
-        kind = catalogue.kind(node.type)
-        if kind is not catalogue.Kind.PRICED:
-            if kind is not catalogue.Kind.FREE or any(map(regions.does_work, node.callees)):
+        if node.type not in RULES:
+            if node.type not in FREE or any(map(regions.does_work, node.callees)):
                 place.region.uncounted[node.type] += 1
         elif roles := regions.roles_of(node):
             rule = RULES[node.type]
@@ -215,14 +214,20 @@ class Walk:
         setting = replace(setting, in_compiled_loop=setting.compiled)
         body, steady = _settle(node, initial, self._live[node], setting)
 
-        def run_test(part: str, variables: list[Known], within: tuple[str, ...]) -> Walk:
-            sealed = replace(setting, prefix=setting.prefix + part, regions=within, sealed=True)
-            return walk(test, variables, frozenset([0]), sealed)  # it has no way to return a record
+        def run_test(part: str, variables: list[Known], around: Setting) -> Walk:
+            # A test cannot return a record, so a twin of it is called beside it. That must have no effects.
+            sealed = around.sealed or test.definition.signature.is_stateful
+            return walk(test, variables, frozenset([0]), replace(around, prefix=setting.prefix + part, sealed=sealed))
 
-        place.region.absorb(run_test("first|", initial, place.regions).region)
-        body.region.absorb(run_test("again|", body.results, setting.regions).region)
+        # The test runs once on the initial values, and once on the results of each trip.
+        first = run_test("first|", initial, self._inside(node, "test", place, own_region=False))
+        again = run_test("again|", body.results, setting)
+        place.region.absorb(first.region)
+        place.scope.sites.append(Site(Form.TEST, node, [first.scope], arguments=node.inputs))
+        body.region.absorb(again.region)
+        body.scope.sites.append(Site(Form.TEST, node, [again.scope], arguments=node.callees[1].results))
         steps = counters.steps(node.callees[1], body.known)
-        trips = counters.trips(test, run_test("any|", steady, setting.regions).known, initial, steps)
+        trips = counters.trips(test, run_test("any|", steady, setting).known, initial, steps)
         trips = seen_from(place.regions, Known((trips,))).shape[0]
         place.region.children.append(replace(body.region, key=setting.prefix, name=node.type, runs=trips))
         counter = next((position for position, step in steps.items() if step == 1), None)

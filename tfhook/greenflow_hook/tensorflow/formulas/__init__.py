@@ -1,8 +1,8 @@
 """What each TensorFlow op costs. This package needs no TensorFlow."""
 
-from fnmatch import fnmatchcase
+from importlib import resources
 
-from greenflow_hook.tensorflow.formulas import arithmetic, layers, numerical, products, unpriced
+from greenflow_hook.tensorflow.formulas import arithmetic, layers, numerical, products
 from greenflow_hook.tensorflow.formulas.rule import Rule
 
 FAMILIES = {
@@ -23,9 +23,10 @@ FAMILIES = {
 RULES: dict[str, Rule] = {op: rule for family in FAMILIES.values() for op, rule in family.items()}
 
 
-def listed_free(op: str) -> bool:
-    return any(fnmatchcase(op, pattern) for pattern in unpriced.FREE)
+def _names(file: str) -> frozenset[str]:
+    lines = resources.files(__name__).joinpath(file).read_text().splitlines()
+    return frozenset(name for line in lines if not line.startswith("#") for name in line.split())
 
 
-def listed_uncounted(op: str) -> bool:
-    return any(fnmatchcase(op, pattern) for pattern in unpriced.UNCOUNTED)
+FREE = _names("free_ops.txt")
+UNCOUNTED = _names("uncounted_ops.txt")

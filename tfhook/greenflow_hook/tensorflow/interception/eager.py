@@ -13,8 +13,7 @@ from greenflow_hook import tally
 from greenflow_hook.tensorflow import catalogue, pending, pricing
 from greenflow_hook.tensorflow.analysis import regions
 from greenflow_hook.tensorflow.analysis.graphs import Library
-from greenflow_hook.tensorflow.catalogue import Kind
-from greenflow_hook.tensorflow.formulas import RULES
+from greenflow_hook.tensorflow.formulas import FREE, RULES
 from greenflow_hook.tensorflow.interception import functions, recompute
 from greenflow_hook.tensorflow.private import gen_resource_variable_ops, ops, pywrap_tfe, resource_variable_ops
 
@@ -66,8 +65,8 @@ def _note_first(args: tuple[Any, ...], result: Any) -> None:
 
 
 def _noter(op: str) -> Noter | None:
-    kind, definition = catalogue.kind(op), catalogue.definition(op)
-    if kind is Kind.FREE and not catalogue.function_attrs(op):
+    definition = catalogue.definition(op)
+    if op in FREE and not catalogue.function_attrs(op):
         return None
     end = 3 + len(definition.input_arg)
 
@@ -129,10 +128,8 @@ def _note(op: str, inputs: Sequence[Any], attrs: Sequence[Any], outputs: Sequenc
 
 
 def _is_uncounted(op: str, attrs: Sequence[Any]) -> bool:
-    try:
-        if catalogue.kind(op) is not Kind.FREE:
-            return True
-    except KeyError:  # a function that was run behind the back of AtomicFunction
+    """An op that only calls a function, as those of tf.data do, is free unless that function does work."""
+    if op not in FREE:
         return True
     given = dict(zip(attrs[::2], attrs[1::2], strict=True))
     names = (getattr(each, "name", each) for attr in catalogue.function_attrs(op) for each in _flat(given.get(attr)))

@@ -75,7 +75,8 @@ def _prepare(atomic: Any) -> _Function:
     try:
         library = Library(atomic._cached_graph)
         graph = library.read(atomic.definition, atomic._cached_graph)
-        walk = analyse(graph, sealed=name in _older_than_hook and _draws_seeded_numbers(library))
+        sealed = name in _older_than_hook and _draws_seeded_numbers(library)
+        walk = analyse(graph, sealed, compiled="TPU" in atomic._bound_context.device_name)
         scope = walk.scope.trimmed(walk.region.needs())
         recorder = Recorder()
         if not scope.is_empty():
@@ -83,9 +84,7 @@ def _prepare(atomic: Any) -> _Function:
         for twin in recorder.twins:
             atomic._bound_context.add_function_def(twin)
             names.add(twin.signature.name)
-        shapes = {
-            index: each.shape for index, each in enumerate(graph.arguments) if each.dtype not in catalogue.HANDLES
-        }
+        shapes = {index: each.shape for index, each in enumerate(graph.arguments) if each.dtype != catalogue.RESOURCE}
         twins = [twin.signature.name.encode() for twin in recorder.twins]
         return _Function(Plan(NAME, walk.region, scope, shapes), tuple(shapes), twins)
     except Exception as error:

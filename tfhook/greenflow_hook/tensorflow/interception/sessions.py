@@ -56,7 +56,7 @@ def install() -> None:
         if (owner := getattr(_creating, "session", None)) is None:
             return new_session(graph, options)
         _shadows[owner] = Shadow()
-        with _shadows[owner].graph._c_graph.get() as copy:
+        with _shadows[owner].graph.handle() as copy:
             return new_session(copy, options)
 
     def extend_shadow(self: Any) -> None:
@@ -74,8 +74,6 @@ def install() -> None:
         extend(self)
 
     def counting_run(self: Any, options: Any, feed_dict: Any, fetches: Any, targets: Any, run_metadata: Any) -> Any:
-        if self in _shadows and not (feed_dict or options):
-            self._extend_graph()  # `make_callable` leaves this to TensorFlow's own side
         step = _step(
             self, tuple(map(_name, feed_dict)), tuple(map(_name, fetches)), tuple(map(c_api.TF_OperationName, targets))
         )
@@ -140,7 +138,7 @@ def _prepare(
     walk = analyse(graph, sealed=shadow is None)
     scope = walk.scope.trimmed(walk.region.needs())
     scope = shadow.available(scope) if shadow else scope
-    shapes = {index: each.shape for index, each in enumerate(graph.arguments) if each.dtype not in catalogue.HANDLES}
+    shapes = {index: each.shape for index, each in enumerate(graph.arguments) if each.dtype != catalogue.RESOURCE}
     step = _Step(Plan(NAME, walk.region, scope, shapes), tuple(shapes))
     if shadow is None or scope.is_empty():
         return step

@@ -30,6 +30,8 @@ class Recorder:
             return self._switch(site, writer)
         if site.form is Form.FRAME:
             return self._frame(site, writer)
+        if site.form is Form.TEST:
+            return self._test(site, writer)
         assert site.node
         proto = next(proto for proto in writer.nodes if proto.name == site.node.name)
         if site.form is Form.CALL:
@@ -43,6 +45,15 @@ class Recorder:
             return writer.outputs(proto, signature)[-1]
         proto.attr["f"].func.name = signature.name
         return _add_output(proto, "Tout", INT64, writer)
+
+    def _test(self, site: Site, writer: Writer) -> str:
+        """Only the record is used, so TensorFlow prunes whatever else the test computes."""
+        signature = self.twin(site.scopes[0]).signature
+        proto = writer.node("PartitionedCall", *(tensor.label for tensor in site.arguments))
+        proto.attr["f"].func.name = signature.name
+        proto.attr["Tin"].list.type.extend(argument.type for argument in signature.input_arg)
+        proto.attr["Tout"].list.type.extend(result.type for result in signature.output_arg)
+        return writer.outputs(proto)[-1]
 
     def _branches(self, site: Site, proto: Any, writer: Writer) -> str:
         attrs = proto.attr
