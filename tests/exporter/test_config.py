@@ -41,8 +41,9 @@ def test_a_file_as_people_save_it(tmp_path, content):
 
 
 @pytest.mark.parametrize("content", ["", "\n", "# nothing yet\n", "---\n", "\ufeff"])
-def test_an_empty_file_is_the_defaults(tmp_path, content):
+def test_an_empty_file_is_the_defaults_and_says_so(tmp_path, content, caplog):
     assert from_file(tmp_path, content) == Config()
+    assert "holds no settings" in caplog.text
 
 
 @pytest.mark.parametrize(

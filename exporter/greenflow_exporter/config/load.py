@@ -1,5 +1,6 @@
 """Builds the configuration: a flag beats the environment, which beats the file."""
 
+import logging
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import fields
@@ -51,6 +52,7 @@ def _from_file(path: str) -> Iterator[_Given]:
         raise UserError(f"{path} is over {MAX_FILE_BYTES // 1024} KiB; check that it is the configuration file")
     root = _compose(content, path)
     if root is None or root.value == "":
+        logging.getLogger(__name__).warning("%s holds no settings, so the defaults apply", path)
         return
     if root.id != "mapping":
         raise UserError(f"{path}: expected lines of `key: value`, with a space after the colon")
@@ -76,7 +78,7 @@ def _compose(content: str | bytes, where: str) -> Any:
         raise UserError(f"{where}: not text in UTF-8; save it as UTF-8") from None
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise UserError(f"{where}{line}: {error.problem}; write `key: value`, and indent with spaces only") from None
+        raise UserError(f"{where}{line}: {error.problem}; write `key: value`, with plain spaces and no tabs") from None
     except RecursionError:
         raise UserError(f"{where}: nested too deeply; write lines of `key: value`") from None
 

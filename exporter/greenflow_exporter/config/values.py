@@ -18,6 +18,8 @@ class Address(NamedTuple):
 
 
 def text(value: Any) -> str:
+    if value is None:
+        raise ValueError("is empty; give it a value, or remove it")
     if not isinstance(value, str):
         raise ValueError("must be a single value, not a list or a mapping")
     if "\0" in value:
@@ -79,5 +81,5 @@ def peaks(value: Any) -> dict[str, dict[str, float]]:
             try:
                 result[device][figure(name)] = number(1e6, 1e21)(amount)
             except ValueError as error:
-                raise ValueError(f"has `{name}: {amount}` under {device}, which {error}") from None
+                raise ValueError(f"has `{name}` under {device}, which {error}") from None
     return result
