@@ -134,8 +134,6 @@ def _ask(function: Callable[..., Any], *arguments: Any, lost: tuple[int, ...] = 
         if error.value in lost:
             raise
         return None
-    except pynvml.NVMLLibraryMismatchError:  # the driver is too old to have this function
-        return None
 
 
 def _milli(value: int | None) -> float | None:
