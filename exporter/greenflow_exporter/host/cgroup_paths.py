@@ -11,7 +11,7 @@ CONTAINER = re.compile(r"[/:-]([0-9a-f]{64})(?:\.scope)?(?=/|$)")
 SLURM_JOB = re.compile(
     r"(?:/slurm(?:_[^/]+)?/uid_(\d{1,10})|[/_]slurmstepd\.scope)/(?:job_(\d{1,20})|(s[0-9A-Z]{13}))(?=/|$)"
 )
-SLURM_TASK = re.compile(r"/step_(?!extern)[^/]+/(?:user/)?task_")
+SLURM_TASK = re.compile(r"/step_(?!extern)[^/]+/(?:user/)?task_\d")
 UNIT = re.compile(r"/([^/]+\.(?:service|scope))(?=/|$)")
 USER_SLICE = re.compile(r"/user-(\d{1,10})\.slice/")
 DELEGATED = re.compile(r"/user@\d+\.service/")

@@ -27,6 +27,7 @@ class Group:
     uid: int | None = None  # the one user, if there is one
     owner: Owner | None = None  # where it is the same for all members
     named: bool = False
+    founder: tuple[bool, int] | None = None  # of a Slurm job: whether that process is root's, and its start
     counter_seconds: float | None = None
     distrusted_until: float = float("-inf")
 
@@ -51,11 +52,17 @@ class Groups:
         return group
 
     def learn(self, group: Group, facts: Facts) -> None:
-        """On cgroup v2 a Slurm job's user shows only in its tasks: Slurm's own processes in it are root's."""
-        if group.placement.kind == "slurm" and group.uid is None:
-            placement = self._tree.place(facts.cgroups)
+        """On cgroup v2 a Slurm job's user shows only in its tasks: Slurm's own processes in it are root's.
+
+        The oldest decides, since a job found in mid-run may hold a `sudo` or a rootless container's users.
+        """
+        if group.placement.kind == "slurm" and not group.named:
+            placement, rank = self._tree.place(facts.cgroups), (facts.uid == 0, facts.stat.start_ticks)
             is_users = facts.uid != 0 or (placement.is_task and not facts.stat.comm.startswith("slurm"))
-            group.uid = placement.uid if placement.uid is not None else facts.uid if is_users else None
+            if placement.uid is not None:
+                group.uid = placement.uid
+            elif is_users and (group.founder is None or rank < group.founder):
+                group.uid, group.founder = facts.uid, rank
 
     def leave(self, group: Group, uid: int) -> None:
         group.members[uid] -= 1
