@@ -1,6 +1,7 @@
 """Turns a source's raw readings into energy per interval, and keeps its failures and nonsense out of the books."""
 
 import itertools
+import threading
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -15,6 +16,7 @@ STANDSTILL_SECONDS = 0.05
 MAX_DEVICES = 256
 MAX_HOLDERS = 4096
 MAX_NAME = 128
+MAX_PROBLEM = 500
 
 
 @dataclass(frozen=True)
@@ -72,9 +74,11 @@ class Meter:
                 self.absent = True
                 return None
             return self._measure(list(itertools.islice(self._source.read(), MAX_DEVICES)))
-        except (Exception, SystemExit) as error:
+        except BaseException as error:  # a plug-in may call sys.exit
+            if not isinstance(error, Exception) and threading.current_thread() is threading.main_thread():
+                raise  # here it is a signal that stops the exporter
             self.forget()
-            return Metered(self.name, problem=str(error)[:500] or repr(error), skipped_intervals=self._skipped)
+            return Metered(self.name, problem=_text(error, MAX_PROBLEM) or repr(error), skipped_intervals=self._skipped)
 
     def forget(self, components: Collection[str] = MAX_WATTS) -> None:
         """Make the next reading of these components a new baseline."""
@@ -142,7 +146,7 @@ def _baseline(reading: Reading, now: float) -> _Baseline:
     if baseline.joules is None and baseline.watts is None:
         given = reading.watts if reading.joules is None else reading.joules
         nonsense = "reports no power" if given is None else "reports an impossible figure"
-        raise _Unusable(str(reading.problem)[:500] or f"{reading.device} {nonsense}")
+        raise _Unusable(_text(reading.problem or f"{reading.device} {nonsense}", MAX_PROBLEM))
     return baseline
 
 
@@ -151,5 +155,5 @@ def _number(value: float | None, most: float) -> float | None:
     return float(value) if value is not None and 0 <= value <= most else None
 
 
-def _text(value: object) -> str:
-    return str(value)[:MAX_NAME].encode(errors="replace").decode()
+def _text(value: object, most: int = MAX_NAME) -> str:
+    return str(value)[:most].encode(errors="replace").decode()
