@@ -48,4 +48,4 @@ class Provider:
         # Providers' zones are not the tables' subdivisions, so only the user can say that one lies in the other.
         if self._wanted or zone == grid or country(grid) in (grid, zone):
             return ""
-        return f"which may not cover {grid}; if it does, set intensity_zone to {zone}"
+        return f"which may not cover {grid}; if it does, set intensity_zone to {zone}, or the same `grid` on both"

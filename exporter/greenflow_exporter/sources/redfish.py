@@ -42,7 +42,9 @@ class Redfish:
     def _fetch(self) -> Reading:
         self._chassis = self._chassis or (self._get(self._named) if self._named else self._choose())
         name = str(self._chassis.get("Id", "chassis"))
-        return Reading("platform", name, watts=self._watts(self._chassis), problem=f"chassis {name} reports no power")
+        return Reading(
+            "platform", name, watts=self._watts(self._chassis), problem=f"chassis {name} reports no usable power"
+        )
 
     def _choose(self) -> dict[str, Any]:
         """Chassis nest, so one is chosen: this machine's own, and of several the one that draws most."""
