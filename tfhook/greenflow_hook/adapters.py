@@ -15,6 +15,13 @@ from greenflow_hook.notices import warn_once
 # The module whose import is awaited, and the adapter whose `install(module)` is then called.
 ADAPTERS = {
     "tensorflow": "greenflow_hook.tensorflow",
+    "torch": "greenflow_hook.pytorch",
+    "torch._inductor.output_code": "greenflow_hook.pytorch.compiled",
+    "torch.export.pt2_archive._package": "greenflow_hook.pytorch.packages",
+    "ai_edge_litert.interpreter": "greenflow_hook.litert",
+    "ai_edge_litert.compiled_model": "greenflow_hook.litert.compiled",
+    "tensorflow.lite.python.interpreter": "greenflow_hook.litert",
+    "paddle": "greenflow_hook.paddle",
 }
 
 _installed: set[str] = set()

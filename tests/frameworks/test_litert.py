@@ -1,0 +1,50 @@
+import sys
+
+import pytest
+
+from tests.frameworks.runs import TENSORFLOW_PYTHON, assert_exact, assert_identical, program, python, run_once
+from tests.frameworks.script import names
+
+INTERPRETERS = {"LiteRT": sys.executable, "tf.lite": TENSORFLOW_PYTHON}
+
+
+@pytest.fixture(scope="module")
+def models(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("models")
+    python("-m", "tests.frameworks.litert_models", folder, executable=TENSORFLOW_PYTHON)
+    return {"LITERT_MODELS": str(folder)}
+
+
+@pytest.mark.parametrize("name", names("litert"))
+@pytest.mark.parametrize(("interpreter", "when"), [("LiteRT", "early"), ("LiteRT", "late"), ("tf.lite", "early")])
+def test_counts_equal_the_closed_form_and_results_are_unchanged(models, interpreter, when, name):
+    options = {"executable": INTERPRETERS[interpreter], **models}
+    hooked = run_once("litert", when, **options)
+    assert_exact(hooked, name)
+    assert_identical(hooked, run_once("litert", "never", **options), name)
+    assert hooked["other_counted"]
+
+
+@pytest.mark.parametrize("name", names("litert_compiled"))
+def test_compiled_model(models, name):
+    hooked = run_once("litert_compiled", "early", **models)
+    assert_exact(hooked, name)
+    assert_identical(hooked, run_once("litert_compiled", "never", **models), name)
+
+
+def test_model_that_cannot_be_found_warns_once_and_is_named(models):
+    done = program(
+        """
+        import os, shutil, tempfile, greenflow_hook
+        from ai_edge_litert.interpreter import Interpreter
+        with tempfile.TemporaryDirectory() as folder:
+            interpreter = Interpreter(shutil.copy(os.environ["LITERT_MODELS"] + "/mlp.tflite", folder))
+        greenflow_hook.start()
+        interpreter.allocate_tensors()
+        for _ in range(3):
+            interpreter.invoke()
+        assert greenflow_hook.totals().uncounted == {"litert.model": 3}
+        """,
+        **models,
+    )
+    assert done.stderr.count("start the hook before making the interpreter") == 1

@@ -1,0 +1,52 @@
+import pytest
+
+from tests.frameworks.runs import assert_exact, assert_identical, program, run_once
+from tests.frameworks.script import names
+
+OTHER = {"GREENFLOW_COUNT_OTHER": "1"}
+SCENARIOS = [(file, name) for file in ("paddle_eager", "paddle_static") for name in names(file)]
+
+
+@pytest.mark.parametrize(("file", "name"), SCENARIOS)
+def test_counts_equal_the_closed_form_and_results_are_unchanged(file, name):
+    hooked = run_once(file, "early")
+    assert_exact(hooked, name)
+    assert_identical(hooked, run_once(file, "never"), name)
+
+
+@pytest.mark.parametrize(("file", "name"), SCENARIOS)
+def test_counting_other_changes_neither_the_matrix_count_nor_the_results(file, name):
+    hooked = run_once(file, "late", **OTHER)
+    assert_exact(hooked, name)
+    assert_identical(hooked, run_once(file, "never"), name)
+
+
+@pytest.mark.parametrize("name", names("paddle_other"))
+def test_other_class(name):
+    assert_exact(run_once("paddle_other", "early", **OTHER), name)
+
+
+@pytest.mark.parametrize("file", ["paddle_eager", "paddle_static"])
+def test_reports_say_whether_other_was_counted(file):
+    assert not run_once(file, "early")["other_counted"]
+    assert run_once(file, "late", **OTHER)["other_counted"]
+
+
+def test_shape_inference_adds_nothing_to_standard_error():
+    stderr = run_once("paddle_static", "early")["stderr"]
+    assert "shape" not in stderr.lower()
+    assert "cannot" not in stderr
+
+
+def test_faulty_formula_warns_once_and_names_the_work():
+    done = program("""
+        import paddle, greenflow_hook
+        greenflow_hook.start()
+        assert greenflow_hook.tally.read().other_counted
+        del greenflow_hook.costs.matrix.product
+        for _ in range(3):
+            assert (paddle.ones([2, 2]) @ paddle.ones([2, 2])).sum() == 8
+        paddle.jit.to_static(paddle.nn.Linear(2, 2), full_graph=True)(paddle.ones([2, 2]))
+        assert greenflow_hook.totals().uncounted == {"paddle.matmul": 3, "paddle.to_static": 1}
+    """)
+    assert done.stderr.count("cannot price paddle.matmul") == 1

@@ -1,0 +1,186 @@
+import json
+import re
+
+import pytest
+
+from tests.frameworks.runs import assert_exact, assert_identical, program, python, run_once
+from tests.frameworks.script import names
+
+OTHER = {"GREENFLOW_COUNT_OTHER": "1"}
+
+
+@pytest.mark.parametrize("name", names("pytorch_eager"))
+def test_counts_equal_the_closed_form_and_results_are_unchanged(name):
+    hooked = run_once("pytorch_eager", "early")
+    assert_exact(hooked, name)
+    assert_identical(hooked, run_once("pytorch_eager", "never"), name)
+
+
+@pytest.mark.parametrize("name", names("pytorch_eager"))
+def test_counting_other_changes_neither_the_matrix_count_nor_the_results(name):
+    hooked = run_once("pytorch_eager", "late", **OTHER)
+    assert_exact(hooked, name, ignoring=["uncounted"])
+    assert_identical(hooked, run_once("pytorch_eager", "never"), name)
+
+
+@pytest.mark.parametrize("name", names("pytorch_other"))
+def test_other_class(name):
+    assert_exact(run_once("pytorch_other", "early", **OTHER), name)
+
+
+@pytest.mark.parametrize("name", names("pytorch_devices"))
+def test_operations_of_other_devices_are_priced_from_their_schemas(name):
+    assert_exact(run_once("pytorch_devices", "early"), name)
+
+
+def test_reports_say_whether_other_was_counted():
+    assert not run_once("pytorch_eager", "early")["other_counted"]
+    assert run_once("pytorch_eager", "late", **OTHER)["other_counted"]
+
+
+def test_nothing_fails_to_be_priced():
+    assert "cannot" not in run_once("pytorch_eager", "early")["stderr"]
+    assert "cannot" not in run_once("pytorch_eager", "late", **OTHER)["stderr"]
+
+
+def test_every_matrix_operation_of_this_pytorch_is_priced_or_listed():
+    import torch
+    from torch.utils.flop_counter import flop_registry
+
+    from greenflow_hook.pytorch import kernels, matrix_rules, opaque
+
+    suspect = re.compile(
+        r"(^|_|add|b|addb|badd|hsp|ssp|pack)(mm|mv)($|_)|matmul|gemm|dot($|_)|addr|conv(?!ert)|attention|transformer"
+        r"|(^|_|q|tri)linear($|_(?!combination))|rnn|lstm|gru"
+    )
+    # They lay out weights, choose kernels or apply a cell's gates, and multiply no matrices.
+    harmless = re.compile(r"pre_?pack|unpack$|unpack_fp16|reorder|flatten_weight|cell_params|pack_gemm|_thnn_fused_")
+    has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
+    found = {op._qualified_op_name for op in flop_registry if hasattr(op, "_qualified_op_name")}
+    for qualified in torch._C._dispatch_get_all_op_names():
+        namespace, name = kernels.family(qualified).split("::")
+        # The kernels see the parts of a composite, and an operation from another namespace is named as it runs.
+        atomic = not has_kernel(qualified, "CompositeImplicitAutograd") or name.startswith("fbgemm_linear_int8")
+        if atomic and namespace in opaque.BUILT_IN and suspect.search(name) and not harmless.search(name):
+            found.add(f"{namespace}::{name}")
+    assert len(found) > 150
+    assert found - {*matrix_rules.RULES, *matrix_rules.SEEN_THROUGH} == set()
+
+
+def test_gpu_settings_make_float32_products_tf32(monkeypatch):
+    import torch
+
+    from greenflow_hook.pytorch import calls, matrix_rules
+
+    def precision(name, names, operand):
+        call = calls.Call(names, [operand, operand], {}, operand)
+        return calls.price(matrix_rules.RULES[name], call, calls.tf32_engines()).precision
+
+    monkeypatch.setattr(calls, "_has_tf32", lambda: True)
+    square, image = calls.Operand((4, 4), torch.float32), calls.Operand((1, 1, 1, 1), torch.float32)
+    assert precision("aten::mm", ["self", "mat2"], square) == "fp32"
+    assert precision("aten::convolution", ["input", "weight"], image) == "tf32"
+    torch.backends.cuda.matmul.allow_tf32 = True  # no other test computes in this process
+    assert precision("aten::mm", ["self", "mat2"], square) == "tf32"
+    assert precision("aten::mm", ["self", "mat2"], square._replace(dtype=torch.bfloat16)) == "bf16"
+
+
+def test_start_imports_no_more_of_pytorch_and_other_is_off_only_after_work():
+    program("""
+        import sys, torch, greenflow_hook
+        from greenflow_hook import tally
+        before = set(sys.modules)
+        greenflow_hook.start()
+        assert not [name for name in set(sys.modules) - before if name.startswith(("torch", "sympy", "greenflow_exp"))]
+        assert tally.read() == ({}, {}, True)
+        torch.fft.fft(torch.ones(8))
+        assert tally.read() == ({}, {}, False)
+    """)
+
+
+def test_code_written_for_torch_npu():
+    program("""
+        import torch
+        from torch.utils.checkpoint import checkpoint
+        from greenflow_hook import FlopsCounter
+
+        x = torch.ones(4, 4, requires_grad=True)
+        counter = FlopsCounter()
+        x @ x
+        counter.start()
+        x @ x
+        assert counter.get_flops() == [128, 128]
+        counter.pause()
+        x @ x
+        counter.resume()
+        x @ x
+        assert FlopsCounter().get_flops() == [256, 384]
+        counter.stop()
+        x @ x
+        assert counter.get_flops() == [0, 0]
+
+        def block(x):  # it pauses by itself during the replay, which must not count as recomputation twice
+            if torch.is_grad_enabled():
+                counter.pause()
+            y = x @ x
+            counter.resume()
+            return y
+
+        counter.start()
+        checkpoint(block, x, use_reentrant=True).sum().backward()
+        assert counter.get_flops() == [384, 512]
+    """)
+
+
+def test_unknown_pytorch_runs_as_before_with_one_warning():
+    done = program("""
+        import torch, greenflow_hook
+        del torch._C._dispatch_keyset_full_after
+        greenflow_hook.start()
+        greenflow_hook.start()
+        assert (torch.ones(2, 2) @ torch.ones(2, 2)).sum() == 8
+        assert greenflow_hook.totals().uncounted == {"torch": 1}
+    """)
+    assert done.stderr.count("cannot count") == 1
+
+
+def test_faulty_formula_warns_once_and_names_the_work():
+    done = program("""
+        import greenflow_hook
+        greenflow_hook.start()
+        import torch
+        del greenflow_hook.costs.matrix.product
+        for _ in range(3):
+            assert (torch.ones(2, 2) @ torch.ones(2, 2)).sum() == 8
+        assert greenflow_hook.totals().uncounted == {"aten.mm": 3}
+    """)
+    assert done.stderr.count("cannot price") == 1
+
+
+def test_memory_is_flat_over_distinct_shapes_when_nobody_reads():
+    program("""
+        import tracemalloc, torch, greenflow_hook
+        greenflow_hook.FlopsCounter().start()
+        vector, peaks = torch.ones(30_000), []
+        tracemalloc.start()
+        for first in (0, 10_000, 20_000):
+            tracemalloc.reset_peak()
+            for length in range(first, first + 10_000):
+                vector[:length] @ vector[:length]
+            peaks.append(tracemalloc.get_traced_memory()[1])
+        assert peaks[2] < 1.25 * peaks[0], peaks
+        assert greenflow_hook.totals().matrix == 2 * sum(range(30_000))
+    """)
+
+
+def test_each_rank_of_ddp_counts_its_own_batches(tmp_path):
+    def ranks(when):
+        folder = tmp_path / when
+        folder.mkdir()
+        python("-m", "tests.frameworks.ddp", folder, when, GLOO_SOCKET_IFNAME="lo")
+        return [json.loads((folder / f"{rank}.json").read_text()) for rank in range(2)]
+
+    hooked, plain = ranks("hooked"), ranks("plain")
+    per_row = 2 * (2 * 6 * 10) + 3 * (2 * 10 * 3)
+    assert [rank["matrix"] for rank in hooked] == [3 * 4 * per_row, 3 * 5 * per_row]
+    assert [rank["weights"] for rank in hooked] == [plain[0]["weights"]] * 2

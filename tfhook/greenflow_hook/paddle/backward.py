@@ -1,0 +1,146 @@
+"""Books backward work, and recomputation.
+
+Paddle's backward pass runs in C++ with no hook on its operators. So each forward call leaves a hook on its result,
+which books the gradients that the call owes when a gradient reaches that result.
+"""
+
+import functools
+import importlib
+import threading
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from paddle.base import core
+
+from greenflow_hook import tally
+from greenflow_hook.notices import warn_once
+from greenflow_hook.paddle.calls import COUNT_OTHER, Entry, flatten
+
+Tensor = core.eager.Tensor
+
+
+class _Pass:
+    """One run of the backward engine."""
+
+    def __init__(self, wanted: set[int] | None = None, create_graph: bool = False) -> None:
+        self.wanted = wanted  # for paddle.grad, the nodes that lead to a gradient that it was asked for
+        self.create_graph = create_graph
+
+
+class _State(threading.local):
+    recomputing = 0
+    current: _Pass | None = None
+
+
+state = _State()
+
+
+def install() -> None:
+    _watch_engine("run_backward", lambda *args: _Pass())
+    _watch_engine("run_partial_grad", _partial_pass)
+    fleet = "paddle.distributed.fleet.recompute"
+    plain, hybrid = importlib.import_module(f"{fleet}.recompute"), importlib.import_module(f"{fleet}.recompute_hybrid")
+    for owner, name in [
+        (plain.RecomputeFunction, "apply"),
+        (hybrid._HPRecomputeFunction, "apply"),
+        (plain, "_recompute_without_reentrant"),
+    ]:
+        setattr(owner, name, _watch_recompute(getattr(owner, name)))
+
+
+def book(entries: Iterable[Entry]) -> None:
+    if not COUNT_OTHER:
+        tally.skip_other()
+    for entry in entries:
+        if isinstance(entry, str):
+            tally.record_uncounted(entry)
+        else:
+            tally.record(entry._replace(recomputed=entry.matrix) if state.recomputing else entry)
+
+
+def owe(results: Sequence[Any], tensors: Sequence[Any], debts: Iterable[tuple[Sequence[int], Entry]]) -> None:
+    """Book each debt when the backward pass reaches the results, if one of its tensors needs a gradient."""
+    # Addresses and not tensors, so that the hook keeps no memory alive.
+    nodes = [None if tensor.stop_gradient else _node(tensor) for tensor in tensors]
+    owed = [(sources, entry) for among, entry in debts if (sources := [nodes[at] for at in among if nodes[at]])]
+    last = None
+
+    def pay(gradient: Any) -> None:
+        nonlocal last
+        current = state.current
+        if current is None or current is not last:  # a call with several results pays once a pass
+            last = current
+            wanted = current.wanted if current else None
+            book([entry for sources, entry in owed if wanted is None or not wanted.isdisjoint(sources)])
+            if current and current.create_graph:
+                tally.record_uncounted("paddle.double_grad")
+
+    for result in results if owed else ():
+        if not result.stop_gradient:
+            result._register_grad_hook(pay)
+
+
+def _node(tensor: Any) -> Any:
+    node = tensor.grad_fn
+    return node.node_ptr() if node else -1
+
+
+def _watch_engine(name: str, describe: Callable[..., _Pass]) -> None:
+    run = getattr(core.eager, name)
+
+    @functools.wraps(run)
+    def watched(*args: Any) -> Any:
+        outer = state.current
+        try:
+            state.current = describe(*args)
+        except Exception as error:
+            warn_once("paddle.grad", f"cannot follow paddle.grad, so its work is reported as uncounted: {error!r}")
+            tally.record_uncounted("paddle.grad")
+            state.current = _Pass(wanted=set())
+        try:
+            return run(*args)
+        finally:
+            state.current = outer
+
+    setattr(core.eager, name, watched)
+
+
+def _partial_pass(outputs: Any, inputs: Any, *options: Any) -> _Pass:
+    create_graph, left_out = options[2], {_node(tensor) for tensor in flatten(options[5], Tensor)}
+    users: dict[int, list[int]] = {}
+    pending = [tensor.grad_fn for tensor in flatten(outputs, Tensor) if tensor.grad_fn]
+    seen = {node.node_ptr() for node in pending}
+    while pending:
+        node = pending.pop()
+        for source in filter(None, node.next_functions):
+            users.setdefault(address := source.node_ptr(), []).append(node.node_ptr())
+            if address not in seen:
+                seen.add(address)
+                pending.append(source)
+    wanted: set[int] = set()
+    reached = [_node(tensor) for tensor in flatten(inputs, Tensor)]
+    while reached:
+        if (address := reached.pop()) not in wanted and address not in left_out:
+            wanted.add(address)
+            reached += users.get(address, [])
+    return _Pass(wanted, create_graph)
+
+
+def _watch_recompute(recompute: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(recompute)
+    def watched(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        replay = 0
+
+        def marked(*args: Any, **kwargs: Any) -> Any:
+            """The first call is the forward pass, and each later one a replay."""
+            nonlocal replay
+            depth, replay = replay, 1
+            state.recomputing += depth
+            try:
+                return function(*args, **kwargs)
+            finally:
+                state.recomputing -= depth
+
+        return recompute(marked, *args, **kwargs)
+
+    return watched

@@ -1,0 +1,11 @@
+"""PyTorch. Operations are counted in the dispatcher (`kernels`), and Inductor's graphs as a whole (`compiled`)."""
+
+from types import ModuleType
+
+from greenflow_hook.pytorch import checkpoints, kernels, opaque
+
+
+def install(module: ModuleType) -> None:
+    kernels.install()
+    checkpoints.install()
+    opaque.install()

@@ -1,0 +1,45 @@
+"""What each thread is in the middle of, which decides how its operations are booked."""
+
+import threading
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+import torch
+
+from greenflow_hook import tally
+from greenflow_hook.costs import Cost
+
+# An operation that is being priced hides those of its own rank or lower that it calls. So the matrix count does not
+# depend on whether `other` is counted.
+NOTHING, OTHER, GRAPH, MATRIX = 0, 1, 2, 3
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class _State(threading.local):
+    hiding = NOTHING
+    recomputing = 0  # how many checkpoints are being replayed
+    booked = False  # set by every booking, for whoever clears it first
+
+
+state = _State()
+
+
+def book(entries: Iterable[Cost | str]) -> None:
+    """Record costs, and the names of operations that have none."""
+    state.booked = True
+    for entry in entries:
+        if isinstance(entry, str):
+            tally.record_uncounted(entry)
+        elif state.recomputing:
+            tally.record(entry._replace(recomputed=entry.matrix))
+        else:
+            tally.record(entry)
+
+
+def never_compiled(function: Function, callees_too: bool = True) -> Function:
+    """Keep torch.compile from treating one of our frames as a part of the program."""
+    frames = torch._C._dynamo.eval_frame
+    callees = frames._FrameAction.SKIP if callees_too else frames._FrameAction.DEFAULT
+    frames.set_code_exec_strategy(function.__code__, frames._FrameExecStrategy(frames._FrameAction.SKIP, callees))
+    return function
