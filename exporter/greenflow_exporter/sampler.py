@@ -1,11 +1,10 @@
 """Moves one interval's data from the sources, the host and the hooks into the books."""
 
 import logging
-import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import NoReturn, Protocol
 
 from greenflow_exporter.accounting.attribution import JOULES_PER_KWH, Bill, attribute
 from greenflow_exporter.accounting.devices import Devices, Draw
@@ -84,16 +83,13 @@ class Sampler:
         self._sampled_at = parts.clock()
         parts.host.sample(0.0, self._sampled_at, ())
 
-    def run(
-        self, interval_seconds: float, stop: threading.Event, then: Callable[[Snapshot], None] | None = None
-    ) -> None:
-        """Samples on a timer until `stop` is set."""
+    def run(self, interval_seconds: float) -> NoReturn:
+        """Samples on a timer, until a signal ends the process."""
         due = time.monotonic() + min(interval_seconds, FIRST_SAMPLE_SECONDS)
-        while not stop.wait(due - time.monotonic()):
+        while True:
+            time.sleep(max(0.0, due - time.monotonic()))
             try:
-                snapshot = self.sample()
-                if then:
-                    then(snapshot)
+                self.sample()
             except Exception:
                 self._failed += 1
                 log.exception("a sample failed")

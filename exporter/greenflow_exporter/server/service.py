@@ -4,7 +4,6 @@ import contextlib
 import logging
 import signal
 import sys
-import threading
 from functools import partial
 
 from greenflow_exporter.assembly import assemble, open_procfs
@@ -38,4 +37,4 @@ def serve(config: Config) -> None:
         http.start()
         address = Address(config.listen.host or "0.0.0.0", http.server_address[1])
         log.info("serving %s://%s/metrics, with a status page at /", "https" if tls else "http", address)
-        sampler.run(config.interval, threading.Event())
+        sampler.run(config.interval)

@@ -62,8 +62,10 @@ class Nvml:
 
     def _holders(self, gpu: Any, uuid: str) -> list[Holder]:
         holders = _running(gpu)
+        # The driver stamps its samples with the wall clock, which may have been set back.
+        since_us = min(self._sampled_until.get(uuid, self._opened_us), time.time_ns() // 1000)
         try:
-            samples = pynvml.nvmlDeviceGetProcessUtilization(gpu, self._sampled_until.get(uuid, self._opened_us))
+            samples = pynvml.nvmlDeviceGetProcessUtilization(gpu, since_us)
         except pynvml.NVMLError as error:
             if error.value != pynvml.NVML_ERROR_NOT_FOUND:  # which only means that nothing ran
                 return list(holders.values())
