@@ -104,6 +104,21 @@ def test_forked_children_report_only_their_own_work(tmp_path):
     assert scrape.sum("experiment_flops_total", experiment="forks") == 1111
 
 
+def test_a_program_that_closes_every_descriptor_keeps_its_next_files_to_itself(tmp_path):
+    source = """
+        import socket
+        greenflow_hook.start()
+        os.closerange(3, 100)
+        ours, theirs = socket.socketpair()
+        work(9); time.sleep(2.5)
+        ours.sendall(b"mine"); theirs.sendall(b"mine too")
+        assert (theirs.recv(99), ours.recv(99)) == (b"mine", b"mine too")
+    """
+    with exporter(tmp_path) as started:
+        subprocess.run(program(source), env=env(tmp_path), check=True)
+        assert settled(started, 9).sum("tenant_flops_total") == 9
+
+
 def test_a_second_start_renames_only_the_work_after_it(tmp_path):
     source = "greenflow_hook.start('first'); time.sleep(0.5); work(3); greenflow_hook.start('second'); work(40)"
     with exporter(tmp_path) as started:

@@ -1,5 +1,7 @@
 """The connection to one exporter. It never waits, and delivers each piece of work at most once."""
 
+import contextlib
+import os
 import socket
 from collections.abc import Mapping, Sequence
 
@@ -15,6 +17,7 @@ class Link:
         self.paths = paths
         self.ever_connected = False
         self._socket: socket.socket | None = None
+        self._identity: os.stat_result | None = None
         self._sent = sent  # unsent work is whatever the tally has beyond this, so it takes no memory
         self._unfinished = b""
         self._sending = sent
@@ -24,7 +27,7 @@ class Link:
         # The second try is for a connection that turns out to have died since the last line.
         for _ in range(2):
             try:
-                connection = self._socket or self._connect()
+                connection = self._still_ours() or self._connect()
                 if not connection:
                     return
                 if self._finish_line(connection):
@@ -37,9 +40,19 @@ class Link:
 
     def close(self) -> None:
         """The exporter discards a line without its end, so that work counts as unsent."""
-        if self._socket:
-            self._socket.close()
+        if connection := self._still_ours():
+            connection.close()
         self._socket, self._unfinished, self._sending = None, b"", self._sent
+
+    def _still_ours(self) -> socket.socket | None:
+        """A program that turns into a daemon closes every descriptor, and its next file gets our number."""
+        if self._socket and self._identity:
+            with contextlib.suppress(OSError):
+                if os.path.samestat(os.fstat(self._socket.fileno()), self._identity):
+                    return self._socket
+            self._socket.detach()
+            self._socket, self._unfinished, self._sending = None, b"", self._sent
+        return None
 
     def _finish_line(self, connection: socket.socket) -> bool:
         try:
@@ -60,6 +73,6 @@ class Link:
             except (OSError, ValueError):
                 connection.close()
                 continue
-            self._socket, self.ever_connected = connection, True
+            self._socket, self._identity, self.ever_connected = connection, os.fstat(connection.fileno()), True
             return connection
         return None
