@@ -1,8 +1,10 @@
 """The installed exporter on the real /proc and the real cgroups."""
 
 import contextlib
+import os
 import sys
 
+import pytest
 from pytest import approx
 
 from tests.support.books import assert_balanced
@@ -12,6 +14,12 @@ from tests.support.programs import ROOT, compiled
 from tests.support.servers import exporter, running
 
 BURN = "import time\nwhile time.process_time() < 1.5: pass\nprint(time.process_time(), flush=True)\ninput()"
+AS_TWO_USERS = """
+import os, time
+for until in (1, 2):
+    while time.process_time() < until: pass
+    print(flush=True); input(); os.setuid(54321)
+"""
 
 
 def later(started):
@@ -49,3 +57,14 @@ def test_with_the_model_a_cpu_second_costs_the_same_beside_a_busy_neighbour(tmp_
     print(f"joules per CPU second: {prices}")
     assert prices[0] > 0
     assert prices[1] == approx(prices[0], rel=0.03)
+
+
+def test_a_process_that_changes_its_user_is_billed_to_each_in_turn(tmp_path):
+    if os.geteuid() != 0:
+        pytest.skip("only root can change its user")
+    with exporter(tmp_path) as started, running([sys.executable, "-c", AS_TWO_USERS], **talking()) as job:
+        for _ in range(2):
+            job.stdout.readline()
+            scrape = later(started)
+            print(file=job.stdin)
+    assert scrape.sum("tenant_cpu_seconds_total", tenant="user:54321") == approx(1, rel=0.02)

@@ -81,7 +81,7 @@ class LinuxHost:
                 total = cpu_seconds(pid)
                 if known and total == known.cpu_seconds:
                     continue
-                facts = self._procfs.facts(pid)
+                facts = self._procfs.facts(pid, known.uid if known else None)
             except GONE:
                 continue
             if known and known.start_ticks != facts.stat.start_ticks:

@@ -74,11 +74,17 @@ class Procfs:
         except FileNotFoundError:  # a kernel without cgroups
             return ""
 
-    def facts(self, pid: int) -> Facts:
+    def facts(self, pid: int, likely_uid: int | None = None) -> Facts:
         cgroups = self.cgroups(pid)  # before `stat`, whose exiting flag says whether to believe it
+        return Facts(pid, self.stat(pid), self._uid(pid, likely_uid), cgroups)
+
+    def _uid(self, pid: int, likely: int | None) -> int:
+        """The real user. `status` is costly to make, and the folder's owner shows whether there is any change."""
+        if likely is not None and self.is_ours and os.stat(f"{self.path}/{pid}").st_uid == likely:
+            return likely
         status = read_bytes(f"{self.path}/{pid}/status")
         at = status.index(b"\nUid:")
-        return Facts(pid, self.stat(pid), int(status[at : at + 32].split()[1]), cgroups)
+        return int(status[at : at + 32].split()[1])
 
     def id(self, pid: int, stat: Stat) -> ProcessId:
         return pid, self._boot_time + stat.start_ticks // TICKS_PER_SECOND

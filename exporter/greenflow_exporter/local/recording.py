@@ -49,7 +49,7 @@ def private_socket() -> Iterator[str]:
 class _JobProcfs(Procfs):
     """Whoever reaches the private socket is a part of the job, even one that ended before it was looked up."""
 
-    def facts(self, pid: int) -> Facts:
+    def facts(self, pid: int, likely_uid: int | None = None) -> Facts:
         try:
             stat = self.stat(pid)._replace(exiting=False)
         except GONE:
