@@ -1,4 +1,4 @@
-.PHONY: bench soak
+.PHONY: bench experiments soak
 
 bench: .venv/.dev  ## The exporter's cost beside process-exporter's. Needs root.
 	$(BIN)/python -m tests.benchmarks.exporter_cost
@@ -7,3 +7,6 @@ bench: .venv/.dev  ## The exporter's cost beside process-exporter's. Needs root.
 
 soak: .venv/.dev  ## The slow fault tests.
 	$(BIN)/pytest tests/soak
+
+experiments: .venv/.dev  ## LeNet-5 and AlexNet beside background load and as two copies.
+	$(BIN)/python -m tests.benchmarks.experiments
