@@ -4,7 +4,7 @@ import bisect
 import statistics
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from greenflow_exporter.accounting.values import Usage, Work
 from greenflow_exporter.errors import UserError
@@ -14,7 +14,7 @@ from greenflow_exporter.report.build import build, utc
 from greenflow_exporter.report.format import Coverage, Power, Report
 from greenflow_exporter.report.hosts import Hosts
 from greenflow_exporter.report.prometheus import Host, Labels, Prometheus, selector
-from greenflow_exporter.report.stints import Samples, Stint
+from greenflow_exporter.report.stints import Exporter, Samples, Stint
 from greenflow_exporter.report.timeline import MAX_POINTS, Timeline
 from greenflow_exporter.report.wording import when
 from greenflow_exporter.units import printable
@@ -66,13 +66,13 @@ def report(prometheus: Prometheus, experiment: str, tenant: str | None, start: f
     for (host, since), usage in usages.items():
         labels = {**question.labels, **host.labels, "since": since}
         cpu_seconds = question.samples("experiment_cpu_seconds_total", labels)[""]
-        stint = Stint.of(host, since, start, cpu_seconds, question.samples("experiment_workers", labels).get("", ()))
+        workers = question.samples("experiment_workers", labels).get("", ())
+        stint = Stint.of(
+            host, _exporter(prometheus, host, cpu_seconds[0][0]), float(since), start, cpu_seconds, workers
+        )
+        stints.append(stint)
         if float(since) < start - CLOCK_SLACK_SECONDS and not earlier[host, since].cpu_seconds:
-            prometheus.warnings.append(
-                f"Prometheus has nothing of {host} before --from, so its earlier use is included"
-            )
-        starts = prometheus.over("max_over_time", "start_time_seconds", host.labels, stint.start - 1, stint.end)
-        stints.append(replace(stint, exporter_start=max((time for _, time in starts), default=0.0)))
+            prometheus.warnings.append(f"Prometheus has nothing of {host} before --from, so earlier use is included")
         hosts.add(stint, labels, usage)
         for component, samples in question.samples("experiment_energy_joules_total", labels, "component").items():
             before = earlier[host, since].joules.get(component, 0.0)
@@ -130,6 +130,17 @@ def _usages(question: _Question, entries: Sequence[_Entry]) -> tuple[dict[_Entry
     # An earlier run's entry lingers into the range with nothing new.
     working = {entry: each for entry, each in usages.items() if each.cpu_seconds or each.total_joules or each.flops}
     return working or usages, befores
+
+
+def _exporter(prometheus: Prometheus, host: Host, scraped_at: float) -> Exporter:
+    start, latest, samples = (
+        max(
+            (value for _, value in prometheus.over("last_over_time", name, host.labels, scraped_at - 1, scraped_at)),
+            default=0.0,
+        )
+        for name in ("start_time_seconds", "last_sample_time_seconds", "samples_total")
+    )
+    return Exporter(start, (latest - start) / samples if start and latest and samples else 0.0)
 
 
 def _workers(question: _Question) -> int:

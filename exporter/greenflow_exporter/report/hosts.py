@@ -29,12 +29,13 @@ class Hosts:
         part = (stint.end - stint.start) / (stint.end - start)
 
         def ask(function: str, name: str, *by: str, own: bool = False) -> dict[tuple[str, ...], float]:
-            rows = self._prometheus.over(function, name, labels if own else stint.host.labels, start, stint.end)
+            which, since = (labels, stint.start) if own else (stint.host.labels, start)
+            rows = self._prometheus.over(function, name, which, since, stint.end)
             return {tuple(series.get(label, "") for label in by): value for series, value in rows}
 
         context, device = self._context, ("component", "device")
         sums = ask("sum_over_time", "experiment_device_share_ratio", *device, own=True)
-        shares = {id: total / stint.scrapes * (stint.end - stint.start) for id, total in sums.items()}
+        shares = {id: total * stint.seconds_per_scrape for id, total in sums.items()}
         self._too_short |= stint.scrapes < MIN_SCRAPES_FOR_SHARE and bool(usage.work)
 
         device_joules: dict[tuple[str, str], float] = defaultdict(float)

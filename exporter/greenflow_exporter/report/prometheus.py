@@ -1,7 +1,6 @@
 """Asks Prometheus's HTTP API."""
 
 import json
-import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -55,9 +54,9 @@ class _Reply(msgspec.Struct):
 
 
 def selector(name: str, labels: Labels, start: float, end: float) -> str:
-    """For the samples from `start` to `end`, in a query made at `end`. JSON's quoting is PromQL's too."""
+    """For the samples after `start` and up to `end`, in a query made at `end`. JSON's quoting is PromQL's too."""
     matchers = ",".join(f"{label}={json.dumps(value, ensure_ascii=False)}" for label, value in labels.items())
-    return f"{PREFIX}{name}{{{matchers}}}[{max(1, math.ceil((end - start) * 1000))}ms]"
+    return f"{PREFIX}{name}{{{matchers}}}[{max(1, round((end - start) * 1000) - 1)}ms]"
 
 
 class Prometheus:

@@ -4,6 +4,7 @@ import statistics
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import NamedTuple
 
 from greenflow_exporter.report.build import utc
 from greenflow_exporter.report.format import Gap
@@ -17,12 +18,18 @@ FOUND_AT_ONCE_SECONDS = 3.0  # an entry this soon after its exporter's start was
 USUAL_INTERVAL_SECONDS = 60.0  # Prometheus's default, for a series with one sample
 
 
+class Exporter(NamedTuple):
+    start: float
+    sample_seconds: float
+
+
 @dataclass(frozen=True)
 class Stint:
     """One exporter's entry for the experiment: the series that share a `since` label."""
 
     host: Host
-    since: str
+    exporter: Exporter
+    opened: float  # at the end of its first sample
     start: float
     end: float  # the last scrape that shows work
     last_scrape: float
@@ -30,22 +37,28 @@ class Stint:
     interval_seconds: float
     missed: Sequence[tuple[float, float]]
     is_open: bool  # still at work at its last scrape
-    exporter_start: float = 0.0
 
     @classmethod
-    def of(cls, host: Host, since: str, earliest: float, cpu_seconds: Samples, workers: Samples) -> "Stint":
+    def of(
+        cls, host: Host, exporter: Exporter, since: float, earliest: float, cpu_seconds: Samples, workers: Samples
+    ) -> "Stint":
         times = [time for time, _ in cpu_seconds]
         steps = [later - earlier for earlier, later in pairwise(times)]
         interval = statistics.median_low(steps) if steps else USUAL_INTERVAL_SECONDS
         rises = (time for (_, before), (time, after) in pairwise(cpu_seconds) if after > before)
         end = max([times[0], *rises, *(time for time, connected in workers if connected)])
         is_open = bool(workers[-1][1]) if workers else times[-1] - end < STILL_SECONDS
-        start = min(times[0], max(earliest, float(since)))
-        # `since` is rounded down to a second.
-        missed = [
-            (a, b) for a, b in pairwise([min(times[0], start + 1), *times]) if b - a > MISSED * interval and a < end
-        ]
-        return cls(host, since, start, end, times[-1], sum(time <= end for time in times), interval, missed, is_open)
+        opened = min(times[0], max(earliest, since + 1))  # `since` is rounded down to a second
+        start = min(times[0], max(earliest, since - exporter.sample_seconds, exporter.start))
+        missed = [(a, b) for a, b in pairwise([opened, *times]) if b - a > MISSED * interval and a < end]
+        scrapes = sum(time <= end for time in times)
+        return cls(host, exporter, opened, start, end, times[-1], scrapes, interval, missed, is_open)
+
+    @property
+    def seconds_per_scrape(self) -> float:
+        """What one reading of a gauge stands for, with the missed ones shared out."""
+        unseen_seconds = sum(b - a - self.interval_seconds for a, b in self.missed)
+        return self.interval_seconds + unseen_seconds / self.scrapes
 
     def is_running(self, at: float) -> bool:
         # A scrape is stamped when it starts, and can be queried only once it has ended.
@@ -53,11 +66,11 @@ class Stint:
 
 
 def gaps(stints: Sequence[Stint], at: float) -> Iterator[Gap]:
-    began = min(stint.start for stint in stints)
+    began = min(stint.opened for stint in stints)
     for stint in stints:
         host = str(stint.host)
         is_first = not any(each.host == stint.host and each.start < stint.start for each in stints)
-        if is_first and began + 1 < stint.exporter_start > stint.start - FOUND_AT_ONCE_SECONDS:
+        if is_first and began < stint.exporter.start > stint.start - FOUND_AT_ONCE_SECONDS:
             yield Gap(host, utc(began), utc(stint.start), "its exporter started after the experiment", True)
         yield from (Gap(host, utc(a), utc(b), "its exporter was not scraped", False) for a, b in stint.missed)
         # An exporter keeps an entry for minutes after its end, so one that vanishes at work went with its exporter.
