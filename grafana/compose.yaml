@@ -20,7 +20,10 @@ services:
       NVIDIA_VISIBLE_DEVICES: all
       NVIDIA_DRIVER_CAPABILITIES: utility
     volumes:
-      - /sys:/host/sys:ro
+      - /sys/class:/host/sys/class:ro
+      - /sys/devices:/host/sys/devices:ro
+      - /sys/bus:/host/sys/bus:ro
+      - /sys/fs/cgroup:/host/sys/fs/cgroup:ro
       - /etc/passwd:/host/etc/passwd:ro
       - /run/greenflow:/run/greenflow
     ports: ["127.0.0.1:19430:19430"]

@@ -22,6 +22,9 @@ imagePullSecrets: []
 kubernetesApi: false
 # Mounts the host's /etc/passwd, so that processes outside pods belong to user:NAME and not user:UID.
 hostUserNames: false
+# On cgroup v1 each hierarchy is a mount below this one, which only Kubernetes 1.31 with a recent runtime makes read-only.
+# There, list /sys/fs/cgroup/cpuacct instead, and /sys/fs/cgroup/unified if the nodes have it.
+cgroupPaths: [/sys/fs/cgroup]
 # Further keys of the exporter's configuration file, for example {max_processes: 20}.
 # intensity_refresh_seconds goes to the pod that polls the provider.
 config: {}

@@ -81,7 +81,7 @@ def test_each_pod_is_billed_under_its_namespace_and_name(cluster, tmp_path, api)
         assert [labels["tenant"] for labels, _ in exceeded] == [research]
 
 
-def test_the_pods_become_ready_with_tls_and_live_intensity_and_can_write_only_the_socket(cluster):
+def test_the_pods_become_ready_with_tls_and_live_intensity(cluster):
     authority = trustme.CA()
     certificate = authority.issue_cert("greenflow.example")
     files = {
@@ -105,12 +105,27 @@ def test_the_pods_become_ready_with_tls_and_live_intensity_and_can_write_only_th
         }
         assert all(status["ready"] for pod in pods for status in pod["status"]["containerStatuses"])
 
-        def read(path):
-            return cluster.kubectl("exec", "-n", cluster.system, "daemonset/greenflow", "--", "cat", path)
 
-        assert "CapBnd:\t0000000000000000" in read("/proc/self/status")
-        # A later mount on the same path hides the earlier one.
-        options = {line.split()[4]: line.split()[5].split(",") for line in read("/proc/self/mountinfo").splitlines()}
-        writable = {path for path, flags in options.items() if "rw" in flags}
-        assert "/run/greenflow" in writable and "/" not in writable
-        assert not [path for path in writable if path.startswith(("/host", "/var/log"))]
+def read(cluster, path):
+    return cluster.kubectl("exec", "-n", cluster.system, "daemonset/greenflow", "--", "cat", path)
+
+
+def mounts(cluster):
+    """Whether each mount of the root or of the host is writable. A later mount on a path hides the earlier one."""
+    fields = (line.split() for line in read(cluster, "/proc/self/mountinfo").splitlines())
+    writable = {each[4]: "rw" in each[5].split(",") for each in fields}
+    return {
+        path: rw for path, rw in writable.items() if path == "/" or path.startswith(("/host", "/var/log", "/run/g"))
+    }
+
+
+def test_the_exporter_has_no_capability_and_can_write_only_the_sockets_folder(cluster):
+    with cluster.release():
+        assert "CapBnd:\t0000000000000000" in read(cluster, "/proc/self/status")
+        found = mounts(cluster)
+    # Nodes with cgroup v1 need the value that the docs give for them.
+    hierarchies = [path.removeprefix("/host") for path in found if path.endswith(("cpuacct", "cgroup/unified"))]
+    if hierarchies:
+        with cluster.release(cgroupPaths=hierarchies):
+            found = mounts(cluster)
+    assert [path for path, writable in found.items() if writable] == ["/run/greenflow"]

@@ -100,7 +100,7 @@ def test_the_exporter_accepts_both_configurations_and_finds_their_files_mounted(
         loaded[name] = load({}, str(tmp_path / name), {"GREENFLOW_NODE_NAME": "a"})
         mounts = tuple(mount["mountPath"] for mount in pod(objects, owner)[2]["volumeMounts"])
         paths = [value for value in config(objects, name).values() if str(value).startswith("/")]
-        assert paths and all(path.startswith(mounts) for path in paths)
+        assert paths and all(f"{path}/class".startswith(mounts) for path in paths)  # sysfs is mounted in parts
     assert [each.intensity_refresh_seconds for each in loaded.values()] == [None, 600]
     assert loaded["node.yaml"].max_processes == 0
 

@@ -1,3 +1,5 @@
+{{- /* Not all of /sys: readOnly does not reach the mounts below a path, and efivars and debugfs are among those. */ -}}
+{{- $sysPaths := concat (list "/sys/class" "/sys/devices" "/sys/bus") .Values.cgroupPaths -}}
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -59,10 +61,9 @@ spec:
             {{- end }}
           volumeMounts:
             - {name: config, mountPath: /etc/greenflow/config, readOnly: true}
-            # readOnly alone does not reach the mounts below a path, so the cgroup tree is named as well.
-            {{- range $name, $path := dict "sys" "/host/sys" "sys-cgroup" "/host/sys/fs/cgroup" }}
-            - name: {{ $name }}
-              mountPath: {{ $path }}
+            {{- range $index, $path := $sysPaths }}
+            - name: sys-{{ $index }}
+              mountPath: {{ print "/host" $path | quote }}
               readOnly: true
               {{- if semverCompare ">=1.31.0-0" $.Capabilities.KubeVersion.Version }}
               recursiveReadOnly: IfPossible
@@ -85,11 +86,11 @@ spec:
       volumes:
         - name: config
           configMap: {name: {{ include "greenflow.name" . }}}
-        # The whole tree, because class/powercap holds only links, and runtimes hide their targets under /sys.
-        - name: sys
-          hostPath: {path: /sys, type: Directory}
-        - name: sys-cgroup
-          hostPath: {path: /sys/fs/cgroup, type: Directory}
+        # The container's own /sys will not do: runtimes hide the RAPL counters there.
+        {{- range $index, $path := $sysPaths }}
+        - name: sys-{{ $index }}
+          hostPath: {path: {{ quote $path }}, type: Directory}
+        {{- end }}
         # Links whose names give each container's pod. The logs that they point to are not mounted.
         - name: container-logs
           hostPath: {path: /var/log/containers, type: DirectoryOrCreate}
