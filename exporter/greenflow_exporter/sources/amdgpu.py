@@ -28,7 +28,7 @@ class Amdgpu:
             addresses = [hwmon.device_name(die) for die in dies]
             reading = _read_card(addresses[0], dies)
             if reading.watts:
-                loads = [hwmon.optional(die / "device/gpu_busy_percent", 0.01) for die in dies]
+                loads = [hwmon.optional(f"{die}/device/gpu_busy_percent", 0.01) for die in dies]
                 holders = [
                     holder
                     for die, address, load in zip(dies, addresses, loads, strict=True)
@@ -51,7 +51,7 @@ class Amdgpu:
             busy = spread(rest, rocm.compute_units, rocm.memory_bytes)
             return [*holders, *(Holder(pid, busy[pid], size) for pid, size in rocm.memory_bytes.items())]
         if self._clients.blind:
-            used = hwmon.optional(die / "device/mem_info_vram_used")
+            used = hwmon.optional(f"{die}/device/mem_info_vram_used")
             unseen = used and max(0.0, used - DRIVER_BYTES - sum(each.memory_bytes or 0 for each in holders))
             if rest != 0 or unseen != 0:
                 return [*holders, Holder(0, rest, unseen)]
@@ -72,7 +72,7 @@ def _cards(sysfs: str) -> list[list[Path]]:
 
 
 def _read_card(address: str, dies: Sequence[Path]) -> Reading:
-    model = hwmon.text(dies[0] / "device/product_name") or hwmon.pci_id(dies[0])
+    model = hwmon.text(f"{dies[0]}/device/product_name") or hwmon.pci_id(dies[0])
     if all(map(hwmon.is_suspended, dies)):
         return Reading("gpu", address, watts=0.0, model=model, utilization=0.0)
     watts, problem = 0.0, "it reports 0 W"
@@ -83,7 +83,7 @@ def _read_card(address: str, dies: Sequence[Path]) -> Reading:
             problem = str(error)
     if not watts:
         return Reading("gpu", address, problem=f"{address} is unmeasured: {problem}; check it with amd-smi")
-    limit = max(hwmon.optional(die / "power1_cap", 1e-6) or 0.0 for die in dies)
+    limit = max(hwmon.optional(f"{die}/power1_cap", 1e-6) or 0.0 for die in dies)
     return Reading("gpu", address, watts=watts, model=model, limit_watts=limit)
 
 

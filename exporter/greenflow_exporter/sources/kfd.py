@@ -25,8 +25,8 @@ def uses(sysfs: str) -> dict[str, Use]:
     found: dict[str, Use] = defaultdict(Use)
     for gpu, address in _addresses(root / "topology/nodes").items() if pids else ():
         for pid in pids:
-            memory = int(hwmon.optional(root / f"proc/{pid}/vram_{gpu}") or 0)
-            units = int(hwmon.optional(root / f"proc/{pid}/stats_{gpu}/cu_occupancy") or 0)
+            memory = int(hwmon.optional(f"{root}/proc/{pid}/vram_{gpu}") or 0)
+            units = int(hwmon.optional(f"{root}/proc/{pid}/stats_{gpu}/cu_occupancy") or 0)
             if units or memory >= MIN_HELD_BYTES:
                 found[address].memory_bytes[pid] += memory
                 found[address].compute_units[pid] += units
