@@ -64,8 +64,8 @@ int nvmlDeviceGetAttributes_v2(void *handle, unsigned *attributes) {
 }
 
 /* Lines of "PID BYTES". */
-int nvmlDeviceGetComputeRunningProcesses_v3(void *handle, unsigned *count, Running *out) {
-    int error = figure(handle, "running"), used;
+static int list(void *handle, const char *name, unsigned *count, Running *out) {
+    int error = figure(handle, name), used;
     if (error) return error;
     unsigned room = *count;
     Running one = {0};
@@ -74,6 +74,9 @@ int nvmlDeviceGetComputeRunningProcesses_v3(void *handle, unsigned *count, Runni
         if (*count < room) out[*count] = one;
     return *count > room ? INSUFFICIENT_SIZE : OK;
 }
+
+int nvmlDeviceGetComputeRunningProcesses_v3(void *gpu, unsigned *n, Running *out) { return list(gpu, "running", n, out); }
+int nvmlDeviceGetMPSComputeRunningProcesses_v3(void *gpu, unsigned *n, Running *out) { return list(gpu, "mps", n, out); }
 
 /* Lines of "PID MICROSECONDS PERCENT". As in the driver, only samples after `since` are returned. */
 int nvmlDeviceGetProcessUtilization(void *handle, Sample *out, unsigned *count, u64 since) {

@@ -8,6 +8,8 @@ from dataclasses import replace
 from greenflow_exporter.accounting.values import SHARED_COMPONENTS
 from greenflow_exporter.sources.meter import Meter, Metered
 
+MAX_WAIT_SECONDS = 2.5  # long, because a late answer makes the owners' gauges dip and then jump
+FIRST_WAIT_SECONDS = 0.25  # short, because a job may be waiting to start
 PATIENCE_SECONDS = 5.0  # beyond one interval, before a source counts as hung
 
 
@@ -17,7 +19,7 @@ class BackgroundMeter:
     def __init__(self, meter: Meter, interval_seconds: float) -> None:
         self.name = meter.name
         self._meter = meter
-        self._wait_seconds = min(0.25, interval_seconds / 2)
+        self._wait_seconds = min(MAX_WAIT_SECONDS, interval_seconds / 2)
         self._hung_seconds = interval_seconds + PATIENCE_SECONDS
         self._questions: queue.SimpleQueue[None] = queue.SimpleQueue()
         self._answers: queue.SimpleQueue[Metered | None] = queue.SimpleQueue()
@@ -40,8 +42,9 @@ class BackgroundMeter:
             return None
         answer = None
         if self._on_time:
+            wait_seconds = self._wait_seconds if self._latest else min(self._wait_seconds, FIRST_WAIT_SECONDS)
             try:
-                answer = self._answers.get(timeout=max(0.0, self._asked_at + self._wait_seconds - time.monotonic()))
+                answer = self._answers.get(timeout=max(0.0, self._asked_at + wait_seconds - time.monotonic()))
                 self._asked_at, self._latest = None, answer
             except queue.Empty:
                 self._on_time = False

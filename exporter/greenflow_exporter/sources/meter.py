@@ -1,7 +1,9 @@
 """Turns a source's raw readings into energy per interval, and keeps its failures and nonsense out of the books."""
 
 import itertools
+import sys
 import threading
+import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -13,6 +15,7 @@ from greenflow_exporter.sources.reading import Reading, Source
 MAX_WATTS = {"cpu": 1000.0, "dram": 1000.0, "gpu": 5000.0, "npu": 5000.0, "platform": 60_000.0}
 UPDATE_SECONDS = 0.2  # some counters move in steps this far apart
 STANDSTILL_SECONDS = 0.05
+MIN_SUSPEND_SECONDS = 1.0
 MAX_DEVICES = 256
 MAX_HOLDERS = 4096
 MAX_NAME = 128
@@ -61,6 +64,7 @@ class Meter:
         self._baselines: dict[DeviceId, _Baseline] = {}
         self._named: set[DeviceId] = set()
         self._skipped = 0
+        self._suspended_seconds = _suspended_seconds()
 
     def begin(self) -> None:
         """Nothing to start ahead: `collect` reads."""
@@ -86,6 +90,11 @@ class Meter:
 
     def _measure(self, readings: Sequence[Reading]) -> Metered:
         now = self._clock()
+        earlier, self._suspended_seconds = self._suspended_seconds, _suspended_seconds()
+        if self._suspended_seconds - earlier > MIN_SUSPEND_SECONDS:
+            # Counters run on or reset while the machine sleeps, and neither is the work of whoever runs next.
+            self._skipped += len(self._baselines)
+            self.forget()
         before, self._baselines = self._baselines, {}
         devices = {id: f"{id[1]} is no longer listed" for id in before}
         measurements = []
@@ -139,6 +148,10 @@ class Meter:
         ]
         utilization, limit = _number(reading.utilization, 1.0), _number(reading.limit_watts, MAX_WATTS[id[0]])
         return Measurement(*id, self.name, joules, seconds, _text(reading.model), utilization, limit, holders)
+
+
+def _suspended_seconds() -> float:
+    return time.clock_gettime(time.CLOCK_BOOTTIME) - time.monotonic() if sys.platform == "linux" else 0.0
 
 
 def _baseline(reading: Reading, now: float) -> _Baseline:

@@ -78,6 +78,9 @@ class Nvml:
         busy: Counter[int] = Counter()
         for sample in samples:
             busy[sample.pid] += sample.smUtil
+        clients = {each.pid for each in _ask(pynvml.nvmlDeviceGetMPSComputeRunningProcesses, gpu) or ()}
+        if clients and not clients & busy.keys():  # the driver books MPS clients' work to their server
+            return list(holders.values())
         return [
             replace(holders.get(pid) or Holder(pid), utilization=busy[pid] / periods / 100)
             for pid in {*holders, *+busy}

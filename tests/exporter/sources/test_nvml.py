@@ -66,6 +66,13 @@ def test_samples_are_used_once_and_junk_is_ignored(machine, driver):
     assert scrape.sum("source_up", source="nvml") == 1
 
 
+def test_mps_clients_pay_and_not_their_server(machine, driver):
+    gpu = after_an_idle_second_at_50_watts(machine, driver)
+    gpu.hold({11: GB // 10}, busy={11: 95})
+    gpu.set(millijoules=50_000 + 201_000, mps=f"12 {5 * GB}\n13 {15 * GB}")
+    assert joules(machine.sample()) == approx({11: 1, 12: 50, 13: 150})
+
+
 def test_the_counter_feeds_both_metrics(machine, driver):
     gpu = driver.add_gpu(millijoules=1_000_000, milliwatts=65_000)
     watch(machine)

@@ -1,5 +1,6 @@
 import os
 import shutil
+import time
 
 import pytest
 from pytest import approx
@@ -49,6 +50,16 @@ def test_a_stall_longer_than_a_wrap_falls_back_to_the_model(machine):
     assert scrape.sum("device_energy_joules_total", component="cpu") == approx(400 * 600)
     machine.draw("intel-rapl:0", 80)
     assert measured(machine.sample()) == {"package-0": approx(80)}
+
+
+def test_energy_from_a_suspend_is_not_billed_to_whoever_runs_next(machine, monkeypatch):
+    machine.zone("intel-rapl:0", "package-0")
+    machine.watch().draw("intel-rapl:0", 0.3 * 7200)
+    clock = time.clock_gettime
+    monkeypatch.setattr(time, "clock_gettime", lambda which: clock(which) + 7200 * (which == time.CLOCK_BOOTTIME))
+    assert measured(machine.sample(5), "device_energy_joules_total") == {}
+    machine.draw("intel-rapl:0", 10)
+    assert measured(machine.sample(5)) == {"package-0": approx(2)}
 
 
 def test_overlapping_zones_are_not_summed(machine):
