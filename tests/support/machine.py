@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import tempfile
 from collections import Counter
 from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
@@ -108,7 +109,9 @@ class Machine:
         self.busy(seconds if node_seconds is None else node_seconds)
 
     def remove_cgroup(self, cgroup):
-        shutil.rmtree(self.cgroup_root / cgroup.lstrip("/"))
+        folder = self.cgroup_root / cgroup.lstrip("/")
+        # The kernel does not give a removed cgroup's inode to the next one, so ours is moved away and not deleted.
+        folder.rename(tempfile.mkdtemp(dir=self.root, prefix="removed"))
         self.cgroup_ticks = Counter({k: v for k, v in self.cgroup_ticks.items() if not k.startswith(cgroup)})
 
     def busy(self, seconds):

@@ -33,6 +33,12 @@ class CgroupTree:
         except (OSError, ValueError, IndexError):
             return None
 
+    def inode(self, location: Location) -> int | None:
+        try:
+            return os.stat(self._mounts[location[0]] + location[1]).st_ino
+        except (OSError, KeyError):
+            return None
+
     def _find_self(self) -> dict[str, str]:
         """In a private cgroup namespace paths are relative to our own cgroup, so look for that in the host's tree."""
         me, found = str(os.getpid()), {}

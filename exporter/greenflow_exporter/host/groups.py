@@ -14,6 +14,10 @@ from greenflow_exporter.host.users import Users
 DISTRUST_SECONDS = 300.0
 EMPTY_SECONDS = 300.0
 CLOCK_SLACK_SECONDS = 0.05
+# A login session also holds root's sshd, login or sudo, which use less than this of a CPU in a sample.
+LOGIN_CPU_SHARE = 0.05
+# These start any user's programs in their own cgroup, often too briefly to be seen.
+LAUNCHERS = ("cron.service", "crond.service", "cronie.service", "atd.service", "ssh.service", "sshd.service")
 
 
 @dataclass(eq=False, slots=True)
@@ -29,6 +33,8 @@ class Group:
     named: bool = False
     founder: tuple[bool, int] | None = None  # of a Slurm job: whether that process is root's, and its start
     counter_seconds: float | None = None
+    inode: int | None = None
+    has_newcomer: bool = False
     distrusted_until: float = float("-inf")
 
 
@@ -40,10 +46,15 @@ class Groups:
         self._groups: dict[Location, Group] = {}
         self._holding_others: Counter[Location] = Counter()
 
+    @property
+    def problems(self) -> list[str]:
+        return [*self._users.problems, *self._pods.problems]
+
     def join(self, facts: Facts, now: float) -> Group:
         placement = self._tree.place(facts.cgroups)
         group = self._groups.get(placement.billed) or self._groups.setdefault(placement.billed, Group(placement, now))
         group.members[facts.uid] += 1
+        group.has_newcomer = True
         group.containers.update(() if group.named else placement.containers)
         outer = placement.within - group.within - {placement.billed}
         group.within |= outer
@@ -84,15 +95,17 @@ class Groups:
                 group.owner, group.named = Owner(kind, tenant, name, name), True
         return group.owner
 
-    def bill(self, busy_seconds: float, capacity_seconds: float, now: float) -> dict[Owner | None, float]:
+    def bill(
+        self, busy_seconds: float, capacity_seconds: float, elapsed_seconds: float, now: float
+    ) -> dict[Owner | None, float]:
         """CPU seconds of every live workload since the sample before. The key None has those without a name."""
         billed: dict[Owner | None, float] = defaultdict(float)
         newcomers: dict[Owner | None, float] = defaultdict(float)
         for location, group in list(self._groups.items()):
-            before, counter = group.counter_seconds, self._tree.cpu_seconds(location)
+            before, counter = self._baseline(group), self._tree.cpu_seconds(location)
             group.counter_seconds = counter
             seconds = dict.fromkeys(group.members, 0.0) | group.ran
-            if (uid := self._sole_user(group, now)) is not None and counter is not None:
+            if (uid := self._sole_user(group, elapsed_seconds, now)) is not None and counter is not None:
                 if before is not None and counter >= before:
                     seconds = {uid: counter - before}
                 elif counter <= capacity_seconds + CLOCK_SLACK_SECONDS:
@@ -112,14 +125,23 @@ class Groups:
                 billed[owner] += used * granted
         return billed
 
-    def _sole_user(self, group: Group, now: float) -> int | None:
+    def _baseline(self, group: Group) -> float | None:
+        """A restarted service has a new cgroup at the old path, whose counter may have passed the old one."""
+        if group.has_newcomer:
+            before, group.inode, group.has_newcomer = group.inode, self._tree.inode(group.placement.billed), False
+            if group.inode != before:
+                return None
+        return group.counter_seconds
+
+    def _sole_user(self, group: Group, elapsed_seconds: float, now: float) -> int | None:
         """Whom the cgroup's counter may be billed to. None means that it is split by process CPU time."""
         shared = False
         if group.placement.kind == "host":
             users = {*group.members, *group.ran}
-            if group.placement.uid in users and 0 not in group.ran and len(users) > 1:
-                users.discard(0)  # a login session always holds root's sleeping sshd or login
-            shared = len(users) > 1
+            only_logging_in = group.ran.get(0, 0.0) <= max(CLOCK_SLACK_SECONDS, LOGIN_CPU_SHARE * elapsed_seconds)
+            if group.placement.uid in users and len(users) > 1 and only_logging_in:
+                users.discard(0)
+            shared = len(users) > 1 or group.placement.name in LAUNCHERS
             group.uid = next(iter(users), group.uid)
         if shared or group.placement.billed in self._holding_others:
             group.distrusted_until = now + DISTRUST_SECONDS

@@ -35,7 +35,7 @@ class LinuxHost:
 
     @property
     def problems(self) -> list[str]:
-        return self._pods.problems
+        return self._groups.problems
 
     def sample(self, seconds: float, now: float, hooked: Sequence[Facts]) -> Activity:
         self._pods.begin_sample()
@@ -49,7 +49,7 @@ class LinuxHost:
             # It may have come and gone between two samples.
             if self._find(self._procfs.id(facts.pid, facts.stat)) is None:
                 self._end(self._admit(facts, now))
-        billed = self._groups.bill(busy, capacity, now)
+        billed = self._groups.bill(busy, capacity, seconds, now)
         named = {owner: used for owner, used in billed.items() if owner}
         processes = {process: used for known, used in ran if (process := self._process(known))}
         return Activity(cpus, max(busy, sum(billed.values())), named, processes, list(self._ended))

@@ -1,11 +1,15 @@
 """Users' tenant names."""
 
 import contextlib
+import math
 import threading
+import time
 
 from greenflow_exporter.errors import UserError
 
 WAIT_SECONDS = 0.1
+RETRY_SECONDS = 60.0  # a directory server that was down may know the user by then
+STUCK_SECONDS = 10.0
 
 
 class Users:
@@ -13,19 +17,31 @@ class Users:
         """`passwd` is a file to read, or "" for no names, or None to ask the system."""
         self._passwd = passwd
         self._names: dict[int, str] = {}
+        self._ask_at: dict[int, float] = {}
         self._asking: threading.Thread | None = None
+        self._asked_at = 0.0
         try:
             self._from_file(0)
         except OSError as error:
             raise UserError(f'passwd: cannot read {passwd}: {error.strerror}; mount it, or set passwd to ""') from None
 
+    @property
+    def problems(self) -> list[str]:
+        if self._is_asking() and time.monotonic() - self._asked_at > STUCK_SECONDS:
+            return ["looking up a user's name hangs, so new users' energy is unattributed; check LDAP, or set passwd"]
+        return []
+
     def tenant(self, uid: int) -> str | None:
         """None while the name is on its way: it may come from a directory server, which may be slow."""
-        if uid not in self._names and not (self._asking and self._asking.is_alive()):
+        if time.monotonic() >= self._ask_at.get(uid, 0.0) and not self._is_asking():
+            self._asked_at = time.monotonic()
             self._asking = threading.Thread(target=self._ask, args=(uid,), name="users", daemon=True)
             self._asking.start()
             self._asking.join(WAIT_SECONDS)
         return self._names.get(uid)
+
+    def _is_asking(self) -> bool:
+        return bool(self._asking and self._asking.is_alive())
 
     def _ask(self, uid: int) -> None:
         import pwd  # Unix only
@@ -34,6 +50,7 @@ class Users:
         with contextlib.suppress(KeyError, OSError):
             name = pwd.getpwuid(uid).pw_name if self._passwd is None else self._from_file(uid)
         self._names[uid] = f"user:{name.encode(errors='replace').decode() or uid}"
+        self._ask_at[uid] = math.inf if name else time.monotonic() + RETRY_SECONDS
 
     def _from_file(self, uid: int) -> str:
         if not self._passwd:

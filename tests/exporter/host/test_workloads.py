@@ -3,6 +3,7 @@ import os
 import pytest
 from pytest import approx
 
+from greenflow_exporter.host import users
 from greenflow_exporter.host.procfs import PF_EXITING
 from tests.support.machine import Machine, write
 
@@ -50,15 +51,16 @@ def test_an_old_empty_cgroup_does_not_bring_its_past(machine, past):
     assert billed(machine.sample()) == {("user:ada", "job.service"): 0.25}
 
 
-def test_a_restarted_service_starts_a_new_counter(machine):
-    machine.run(machine.spawn(11, JOB), 50)
+@pytest.mark.parametrize("old_counter", [50, 0.25])
+def test_a_restarted_service_starts_a_new_counter(machine, old_counter):
+    machine.run(machine.spawn(11, JOB), old_counter)
     machine.watch().exit(11)
     machine.remove_cgroup(JOB)
     machine.run(machine.spawn(12, JOB), 0.5)
     assert billed(machine.sample()) == {("user:ada", "job.service"): 0.5}
 
 
-@pytest.mark.parametrize(("cgroup", "workload"), [("/", "other"), ("/system.slice/cron.service", "cron.service")])
+@pytest.mark.parametrize(("cgroup", "workload"), [("/", "other"), (JOB, "job.service")])
 def test_a_shared_cgroup_is_split_by_process_and_the_rest_is_unattributed(machine, cgroup, workload):
     machine.spawn(11, cgroup, uid=1000), machine.spawn(12, cgroup, uid=4242)
     machine.watch().run(11, 0.25)
@@ -73,6 +75,34 @@ def test_roots_sleeping_sshd_does_not_make_a_login_session_shared(machine):
     machine.spawn(10, SESSION, uid=0), machine.spawn(11, SESSION)
     machine.watch().unseen(SESSION, 1.0)
     assert billed(machine.sample()) == {("user:ada", "session-4.scope"): 1.0}
+
+
+def test_a_login_that_cost_root_a_moment_is_the_users_from_its_first_sample(machine):
+    machine.watch().run(machine.spawn(10, SESSION, uid=0), 0.02)
+    machine.spawn(11, SESSION)
+    machine.unseen(SESSION, 3.0)
+    assert billed(machine.sample()) == {("user:ada", "session-4.scope"): 3.0, ("user:root", "session-4.scope"): 0.02}
+
+
+def test_real_work_under_sudo_is_roots(machine):
+    machine.spawn(10, SESSION, uid=0), machine.spawn(11, SESSION)
+    machine.watch().run(10, 0.9)
+    assert billed(machine.sample()) == {("user:root", "session-4.scope"): 0.9}
+
+
+def test_an_unseen_cron_job_is_not_billed_to_root(machine):
+    machine.spawn(10, "/system.slice/cron.service", uid=0)
+    machine.watch().unseen("/system.slice/cron.service", 0.9)
+    assert billed(machine.sample()) == {}
+
+
+def test_a_user_whose_name_was_unknown_is_looked_up_again(machine, monkeypatch):
+    monkeypatch.setattr(users, "RETRY_SECONDS", 0)
+    machine.watch().run(machine.spawn(11, uid=2000), 0.5)
+    assert billed(machine.sample()) == {("user:2000", "other"): 0.5}
+    write(machine.root / "passwd", "bob:x:2000:2000::/:")
+    machine.run(11, 0.25)
+    assert billed(machine.sample())["user:bob", "other"] == 0.25
 
 
 def test_a_cgroup_is_never_added_to_its_ancestor(machine):
