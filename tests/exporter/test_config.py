@@ -61,6 +61,7 @@ def test_an_empty_file_is_the_defaults_and_says_so(tmp_path, content, caplog):
         ("grid: Germny", "did you mean Germany?"),
         ("grid: eu-west-1", "aws:eu-west-1 or alibaba:eu-west-1"),
         ("grid: aws:us-est-1", "did you mean aws:us-.*st-1"),
+        ("grid: sa-east1", "no known grid"),
         ("grid: 0.35", "looks like kg/kWh"),
         ("grid: auto", "set kubernetes_api"),
         ("listen: 19430", "HOST:PORT"),

@@ -11,6 +11,8 @@ from greenflow_exporter.tables import rows
 
 WORLD = Intensity(473.0, "world", "table", "Ember 2024, world average")
 MAX_GRAMS_PER_KWH = 2000
+# Not a mistyped cloud region, or `sa-east1` would be taken for Saudi Arabia.
+SUBDIVISION = re.compile(r"(?i)([a-z]{2})[-_](?!north|south|east|west|central)[a-z0-9]{1,12}")
 ALIASES = {"UK": "GB", "Great Britain": "GB", "Czech Republic": "CZ", "Türkiye": "TR", "Korea": "KR", "UAE": "AE"}
 CLOUDS = {"aws": "aws", "gcp": "gcp", "gce": "gcp", "azure": "azure", "alibaba": "alibaba", "alicloud": "alibaba"}
 
@@ -28,8 +30,7 @@ def look_up(grid: str) -> Intensity:
     regions = [f"{row['cloud']}:{grid.lower()}" for row in rows("cloud_regions.csv") if row["region"] == grid.lower()]
     if regions:
         raise ValueError(f"is a cloud region; name its cloud too, as in {' or '.join(regions)}")
-    # One dash only, or a cloud's `ca-west-9` would be taken for Canada.
-    if (match := re.fullmatch(r"([A-Za-z]{2})[-_][A-Za-z0-9]{1,12}", grid)) and _key(match[1]) in places:
+    if (match := SUBDIVISION.fullmatch(grid)) and _key(match[1]) in places:
         country = places[_key(match[1])]
         return replace(country, provider="fallback", origin=f"{country.origin}; the tables do not list {grid}")
     hint = suggestion(grid, (row["name"] for row in rows("grid_country.csv")))
@@ -44,10 +45,10 @@ def of_node(region: str, provider_id: str) -> Intensity:
     if cloud in CLOUDS:
         return _cloud_region(cloud, region.lower())
     grids = {row["grid"] for row in rows("cloud_regions.csv") if row["region"] == region}
-    if len(grids) == 1:
+    if len(grids) == 1 and not cloud:  # another provider may use the same name for another place
         return look_up(grids.pop())
-    # A label such as `eu-west` or `la` merely looks like a place's code.
-    if region.isupper() and _key(region) in _places():
+    # A label such as `la`, or `FRA` for Frankfurt, merely looks like a country's code.
+    if re.fullmatch(r"[A-Z]{2}(-[A-Z]{2})?", region) and _key(region) in _places():
         return look_up(region)
     raise ValueError("is no known region of one cloud, nor a code like DE or US-CA")
 

@@ -146,10 +146,13 @@ def test_grid_auto_is_the_nodes_region(machine, api, region, provider, grid):
     assert scrape.series("carbon_intensity_grams_per_kwh", grid=grid)
 
 
-@pytest.mark.parametrize("region", ["eu-west-1", "", "la", None], ids=["ambiguous", "unset", "unknown", "no access"])
-def test_grid_auto_is_refused_rather_than_guessed(machine, api, monkeypatch, region):
+@pytest.mark.parametrize(
+    ("region", "provider"),
+    [("eu-west-1", ""), ("", ""), ("la", ""), ("FRA", ""), ("ap-southeast-1", "huaweicloud://1"), (None, "")],
+)
+def test_grid_auto_is_refused_rather_than_guessed(machine, api, monkeypatch, region, provider):
     monkeypatch.setattr(assembly, "REGION_ATTEMPTS", 1)
     if region is not None:
-        describe_node(api, region, "")
+        describe_node(api, region, provider)
     with pytest.raises(UserError, match="name a grid"):
         machine.watch(kubernetes_api=True, node_name="n1", grid="auto")
