@@ -11,6 +11,7 @@ from greenflow_exporter.accounting.values import Process, ProcessId, Usage, Work
 LINGER_SECONDS = 300.0
 RECENT_SECONDS = 300.0  # how quickly a process's past energy stops counting toward its place in the list
 INCUMBENT_ADVANTAGE = 2.0  # so that near equals do not swap places, and series, at every sample
+LAST_SCRAPES_SECONDS = 60.0  # how long an ended hooked or accelerator process keeps its precedence
 NOTHING = Usage()
 
 Key = TypeVar("Key", bound=Hashable)
@@ -41,27 +42,37 @@ class Account:
 
 
 class Accounts(Generic[Key]):
-    """Workloads, experiments or tenants: first come, first listed."""
+    """Workloads, experiments or tenants. Each account's first label is its tenant."""
 
     def __init__(self, cap: int, expiry_seconds: float) -> None:
         self._cap = cap
         self._expiry_seconds = expiry_seconds
         self._overflows: set[Key] = set()
+        self._turned_away: set[Key] = set()  # until they end, since a later account would look whole and not be
         self._last: dict[Key, Usage] = {}
         self.accounts: dict[Key, Account] = {}
 
-    def begin(self, alive: Iterable[Key], now: float) -> None:
+    def begin(self, alive: Collection[Key], now: float) -> None:
         self._last = {}
+        self._turned_away.intersection_update(alive)
         for key in alive:
             if account := self.accounts.get(key):
                 account.alive_at = now
 
-    def admit(self, key: Key, overflow: Key) -> Key:
+    def admit(self, key: Key, tenant: str, overflow: Key) -> Key:
         """The key to book under. Overflow accounts do not count toward the cap."""
-        if key in self.accounts or len(self.accounts) - len(self._overflows) < self._cap:
+        if key in self.accounts or (key not in self._turned_away and self._has_room(tenant)):
             return key
         self._overflows.add(overflow)
+        self._turned_away.add(key)
         return overflow
+
+    def _has_room(self, tenant: str) -> bool:
+        """The last quarter is kept for tenants that have less than a quarter, so that one sweep cannot fill it."""
+        free, reserve = self._cap - len(self.accounts) + len(self._overflows), self._cap // 4
+        if not 0 < free <= reserve:
+            return free > 0
+        return sum(account.labels[0] == tenant for account in self.accounts.values()) < reserve
 
     def book(self, key: Key, labels: tuple[str, ...], usage: Usage, now: float) -> Account:
         account = self.accounts.get(key) or self.accounts.setdefault(key, Account(labels, NOTHING, now))
@@ -140,7 +151,8 @@ class ProcessAccounts:
             def rank(id: ProcessId) -> tuple[bool, bool, float]:
                 account = self._accounts[id]
                 recent = account.recent(now) * (INCUMBENT_ADVANTAGE if id in self._listed else 1)
-                return account.favoured and not account.ended, account.favoured, recent
+                favoured = account.favoured and not (account.ended and now - account.alive_at > LAST_SCRAPES_SECONDS)
+                return favoured and not account.ended, favoured, recent
 
             candidates = set(heapq.nlargest(self._cap, candidates, key=rank))
             for id in self._listed - candidates:

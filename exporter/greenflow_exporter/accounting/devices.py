@@ -56,7 +56,9 @@ class Devices:
         for component, line in self._lines.items():
             names = sorted(self._sensed[component]) or line.devices
             part = line.part(len(names))
-            draws += [self._draw(each, part, load, now) for each in measurements if each.component == component]
+            draws += [
+                self._draw(each, part, load, now, activity.cpus) for each in measurements if each.component == component
+            ]
             for modelled in model.fill_in(component, line, names, measured, load, seconds):
                 basis = "configured" if line.idle_configured else "model"
                 draws.append(Draw(modelled, min(1.0, load), part.idle_watts, basis))
@@ -66,10 +68,10 @@ class Devices:
                 draws.append(self._draw(each, Line(limit * ACCELERATOR_IDLE_FRACTION, limit), _load(each), now))
         return draws
 
-    def _draw(self, measurement: Measurement, line: Line, load: float | None, now: float) -> Draw:
+    def _draw(self, measurement: Measurement, line: Line, load: float | None, now: float, cpus: int = 1) -> Draw:
         estimate = self._idle[measurement.id]
         if load is not None:
-            estimate.observe(measurement.watts, load, measurement.seconds, now)
+            estimate.observe(measurement.watts, load, measurement.seconds, now, cpus)
         elif not measurement.holders:
             estimate.observe(measurement.watts, 0.0, measurement.seconds, now)
         idle = estimate.estimate(line)

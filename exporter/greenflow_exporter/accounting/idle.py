@@ -5,6 +5,7 @@ from typing import NamedTuple
 from greenflow_exporter.accounting.model import Line
 
 NEARLY_IDLE = 0.05
+NEARLY_IDLE_CPUS = 2  # on a wide machine a few per cent are many cores, and the first cores cost most
 BUSY = 0.15
 KEPT = 9
 SAME_LOAD = 0.002
@@ -36,10 +37,10 @@ class IdleEstimate:
         self._quiet: list[_Quiet] = []
         self._busy_seconds = self._busy_joules = self._busy_load = 0.0
 
-    def observe(self, watts: float, utilization: float, seconds: float, now: float) -> None:
+    def observe(self, watts: float, utilization: float, seconds: float, now: float, cpus: int = 1) -> None:
         if seconds < MIN_SECONDS:
             return
-        if utilization < NEARLY_IDLE:
+        if utilization < min(NEARLY_IDLE, NEARLY_IDLE_CPUS / cpus):
             self._quiet.append(_Quiet(utilization, watts, now))
             self._quiet.sort(key=lambda quiet: quiet.utilization + (now - quiet.at) * AGEING)
             del self._quiet[KEPT:]

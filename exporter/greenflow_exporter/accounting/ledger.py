@@ -78,15 +78,17 @@ class Ledger:
         return self._books
 
     def _book_workloads(self, bill: Bill, activity: Activity, now: float) -> list[Entry]:
-        self._workloads.begin(((owner.tenant, owner.workload, owner.kind) for owner in activity.workloads), now)
+        self._workloads.begin([(owner.tenant, owner.workload, owner.kind) for owner in activity.workloads], now)
         for owner, usage in bill.workloads.items():
             tenant = self._book_tenant(owner.tenant, usage, now)
-            key = self._workloads.admit((owner.tenant, owner.workload, owner.kind), (tenant, OVERFLOW, owner.kind))
+            key = self._workloads.admit(
+                (owner.tenant, owner.workload, owner.kind), tenant, (tenant, OVERFLOW, owner.kind)
+            )
             self._workloads.book(key, key, usage, now)
         return self._workloads.close(now)
 
     def _book_tenant(self, name: str, usage: Usage, now: float) -> str:
-        key = self._tenants.admit(name, OVERFLOW)
+        key = self._tenants.admit(name, name, OVERFLOW)
         self._tenants.book(key, (key,), usage, now)
         return key
 
@@ -96,7 +98,7 @@ class Ledger:
             account.workers = account.workers and 0
         for id, experiment in running.items():
             tenant = id[0] if id[0] in self._tenants.accounts else OVERFLOW
-            key = self._experiments.admit(id, (tenant, OVERFLOW))
+            key = self._experiments.admit(id, tenant, (tenant, OVERFLOW))
             account = self._experiments.book(key, (*key, str(int(unix_time))), experiment.usage, now)
             if key == id and (experiment.workers or experiment.world_size):
                 account.workers = len(experiment.workers)

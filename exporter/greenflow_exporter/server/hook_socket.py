@@ -11,9 +11,9 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from greenflow_exporter.accounting.values import Worker
+from greenflow_exporter.accounting.values import OVERFLOW, Worker
 from greenflow_exporter.host.cgroup_paths import place
 from greenflow_exporter.host.procfs import GONE, Facts, Procfs
 from greenflow_exporter.inbox import Inbox
@@ -58,6 +58,7 @@ class HookSocket:
         self._connections: set[_Connection] = set()
         self._per_workload: Counter[Hashable] = Counter()
         self._experiments: dict[Hashable, dict[str, float]] = {}  # by workload: each name, and when it was last used
+        self._names_posted: Counter[Hashable] = Counter()  # by workload, of late; each takes room in the inbox
         self._tidied_at = time.monotonic()
         self._logged: set[str] = set()
         self._lock = threading.Lock()
@@ -133,7 +134,8 @@ class HookSocket:
         workload = placement.billed, facts.uid if placement.kind == "host" else None
         if self._per_workload[workload] >= self._max_per_workload:
             raise _Offence("connections", f"its workload has {self._max_per_workload} connections")
-        if len(self._connections) >= self._max_connections or self._inbox.is_full:
+        is_flooding = self._inbox.is_full and self._names_posted[workload] > MAX_EXPERIMENTS_PER_WORKLOAD
+        if len(self._connections) >= self._max_connections or is_flooding:
             raise _Offence("connections", "the exporter has as many as it can take")
         return _Connection(client, facts, workload, now)
 
@@ -168,16 +170,23 @@ class HookSocket:
             worker, usage = parse(line)
         except ValueError as error:
             raise _Offence("invalid", repr(str(error)[:200])) from None
-        if worker.experiment:
-            names = self._experiments.setdefault(connection.workload, {})
-            if worker.experiment not in names and len(names) >= MAX_EXPERIMENTS_PER_WORKLOAD:
-                raise _Offence("experiments", f"its workload has named {len(names)} experiments in five minutes")
-            names[worker.experiment] = now
+        if worker.experiment and not self._may_name(connection.workload, worker.experiment, now):
+            # It may be a sweep's innocent neighbour, so it loses the name and keeps its work.
+            worker = replace(worker, experiment=OVERFLOW)
+            if not connection.worker or connection.worker.experiment != OVERFLOW:
+                self._count(_Offence("experiments", "its workload names too many, so it goes to _other"), connection)
         before, connection.worker = connection.worker, worker
         renamed = before is None or before.experiment != worker.experiment
         if before and renamed:
             self._inbox.post(connection.facts, before, links=-1)
+        self._names_posted[connection.workload] += renamed
         self._inbox.post(connection.facts, worker, usage, links=int(renamed))
+
+    def _may_name(self, workload: Hashable, experiment: str, now: float) -> bool:
+        names = self._experiments.setdefault(workload, {})
+        if experiment in names or len(names) < MAX_EXPERIMENTS_PER_WORKLOAD:
+            names[experiment] = now
+        return experiment in names
 
     def _tidy(self, now: float) -> None:
         self._tidied_at = now
@@ -191,6 +200,7 @@ class HookSocket:
         )
         self._experiments = {workload: names for workload, names in recent if names}
         self._per_workload = +self._per_workload
+        self._names_posted.clear()
 
     def _close(self, connection: _Connection) -> None:
         self._selector.unregister(connection.socket)
@@ -206,7 +216,9 @@ class HookSocket:
         if reason not in self._logged:
             self._logged.add(reason)
             who = f"the hook of PID {connection.facts.pid}" if connection else "a hook"
-            log.warning('dropped %s: %s. More are counted in hook_dropped_total{reason="%s"}', who, detail, reason)
+            log.warning(
+                '%s passed a limit: %s. More are counted in hook_dropped_total{reason="%s"}', who, detail, reason
+            )
 
 
 def _left_without_a_word(client: socket.socket) -> bool:

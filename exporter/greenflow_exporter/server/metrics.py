@@ -221,7 +221,10 @@ NODE = [
     ),
     Metric("hook_connections", (), "Open connections to the hook socket.", _one(lambda s: s.hook_connections)),
     Metric(
-        "hook_dropped_total", ("reason",), "Hooks dropped for passing a limit.", _by_one_label(lambda s: s.hook_drops)
+        "hook_dropped_total",
+        ("reason",),
+        "Hooks dropped, or denied an experiment's name, for passing a limit.",
+        _by_one_label(lambda s: s.hook_drops),
     ),
     Metric("samples_total", (), "Samples taken.", _one(lambda snapshot: snapshot.samples)),
     Metric("failed_samples_total", (), "Samples that ended in an error.", _one(lambda s: s.failed_samples)),

@@ -59,6 +59,13 @@ def test_a_small_job_on_a_large_machine_does_not_become_idle_power(tmp_path):
     assert scrape.sum("process_power_watts", pid=11) == approx(8)
 
 
+def test_several_busy_cores_of_a_wide_machine_are_not_nearly_idle(tmp_path):
+    machine = with_rapl(Machine(tmp_path, cpus=224), cpu_tdp_watts=700)
+    machine.busy(9)
+    machine.draw(PACKAGE, 133)
+    assert machine.sample().sum("device_idle_power_watts") == approx(77)
+
+
 def test_on_a_linear_machine_a_jobs_energy_ignores_its_neighbours(tmp_path):
     truth = 0.8 * loads.PEAK_WATTS * loads.JOB_LOAD * loads.JOB_SECONDS
     cases = [(0, 1), (0.2, 1), (0.4, 1), (0, 2)]

@@ -85,6 +85,19 @@ def test_beyond_their_caps_owners_go_to_other_and_nothing_is_lost(machine):
     assert_balanced(scrape)
 
 
+def test_one_tenants_sweep_leaves_room_for_others_and_what_overflowed_stays_there(machine):
+    machine.watch(max_experiments=8)
+    for pid in range(10, 20):
+        post(machine, machine.spawn(pid), 1, experiment=f"trial{pid}")
+    machine.sample()
+    for pid in range(10, 19):
+        machine.exit(pid)
+    post(machine, machine.spawn(30, uid=1001), 1, experiment="thesis")
+    assert len(machine.sample().series("experiment_cpu_seconds_total", tenant="user:ada")) == 6 + 1
+    machine.sample(400)
+    assert set(cpu_by(machine.sample(), "experiment")) == {"thesis", "_other"}
+
+
 def test_an_account_that_works_again_just_as_it_would_expire_does_not_fall(machine):
     machine.spawn(11)
     machine.watch(max_workloads=0)

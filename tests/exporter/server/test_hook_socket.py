@@ -50,7 +50,6 @@ def test_the_kernel_names_the_sender_and_lines_may_come_in_pieces(tmp_path):
         (b'{"v": 1, "x": ' + b"[" * 16_000 + b"\n", "invalid"),
         (b"x" * 10_000_000, "line_length"),
         (line() * 50_000, "rate"),
-        (b"".join(line(experiment=f"sweep{i}") for i in range(70)), "experiments"),
         (b"", "silent"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -66,6 +65,15 @@ def test_an_offender_is_dropped_alone_and_counted(shared, data, reason):
         after = shared.until(lambda scrape: flops(scrape) >= flops(before) + 3)
     assert flops(after) == flops(before) + 3
     assert after.sum("hook_dropped_total", reason=reason) == before.sum("hook_dropped_total", reason=reason) + 1
+
+
+def test_beyond_its_workloads_limit_an_experiment_loses_its_name_and_keeps_its_work(tmp_path):
+    with exporter(tmp_path) as started, connect(started.socket) as client:
+        client.sendall(b"".join(line(1, experiment=f"sweep{i}") for i in range(80)))
+        scrape = started.until(lambda scrape: flops(scrape) == 80)
+    assert len(scrape.series("experiment_flops_total", op_class="matrix")) == 64 + 1
+    assert scrape.sum("experiment_flops_total", experiment="_other") == 80 - 64
+    assert scrape.sum("hook_dropped_total", reason="experiments") == 1
 
 
 def test_label_values_are_bounded_and_their_work_is_kept(tmp_path):
