@@ -21,6 +21,17 @@ def test_paused_work_is_recomputation_and_stop_zeroes_the_counter():
     assert output(source) == ["[1010, 1110] [1010, 1110]", "[0, 0]", "[5, 5] 11116 100"]
 
 
+def test_in_a_forked_child_the_counter_starts_from_zero():
+    source = """
+        counter = greenflow_hook.FlopsCounter()
+        work(1000); counter.start(); work(100)
+        if os.fork() == 0:
+            work(10); print(counter.get_flops()); sys.exit()
+        os.wait(); print(counter.get_flops())
+    """
+    assert output(source) == ["[10, 10]", "[100, 100]"]
+
+
 def test_threads_lose_nothing():
     source = """
         import threading

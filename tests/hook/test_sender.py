@@ -85,6 +85,15 @@ def test_with_a_peer_that_does_not_read_work_is_merged_and_not_queued(tmp_path):
     assert sum(work["matrix"] for line in lines for work in json.loads(line)["work"]) == 20_000
 
 
+def test_work_that_waits_for_the_exporter_keeps_its_experiments_name(tmp_path):
+    source = "greenflow_hook.start('a'); work(1000); greenflow_hook.start('b'); work(1); print(flush=True); input()"
+    with running(program(source), env=env(tmp_path), **talking()) as job:
+        job.stdout.readline()
+        with exporter(tmp_path) as started:
+            scrape = started.until(lambda scrape: scrape.sum("tenant_flops_total") == 1001)
+    assert [scrape.sum("experiment_flops_total", experiment=name) for name in "ab"] == [1000, 1]
+
+
 def test_forked_children_report_only_their_own_work(tmp_path):
     source = """
         import multiprocessing

@@ -1,5 +1,6 @@
 """Reading the counts inside the program, with no exporter."""
 
+import os
 from typing import NamedTuple
 
 from greenflow_hook import adapters, tally
@@ -62,3 +63,13 @@ class FlopsCounter:
         now = totals()
         matrix = now.matrix - began.matrix
         return [matrix - (now.recomputed - began.recomputed), matrix]
+
+
+def _after_fork() -> None:
+    """The child's totals start from zero, so its counter must too."""
+    if FlopsCounter._began is not None:
+        FlopsCounter._began = Totals(0, 0, 0, 0, 0, {})
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
