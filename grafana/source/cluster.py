@@ -7,6 +7,13 @@ POWER = f"cluster:greenflow_power_watts:rate5m{{{C}}}"
 FLOPS = f"cluster:greenflow_flops:rate5m{{{C}}}"
 BY_SOURCE = "cluster_source:greenflow_power_watts:rate5m"
 NODE_POWER = f"sum by (cluster, node) (greenflow_device_power_watts{{{C}}})"
+MODELLED_IN_WARM_COLOURS = {
+    "cpu (model)": "orange",
+    "dram (model)": "yellow",
+    "cpu (rapl)": "blue",
+    "dram (rapl)": "purple",
+    "gpu (nvml)": "green",
+}
 
 
 def tenant(name):
@@ -69,6 +76,7 @@ def graphs():
         {"{{component}} ({{source}})": f"sum by (component, source) ({BY_SOURCE}{{{C}}})"},
         p.WATTS,
         stacked=True,
+        colours=MODELLED_IN_WARM_COLOURS,
     )
     yield p.graph(
         "FLOP/s by tenant",

@@ -96,7 +96,7 @@ def graphs():
         f"sum({recorded('flops:rate5m')} / ({recorded(name)} > 0))"
         for name in ("hfu:ratio5m", "bandwidth_used:ratio5m")
     )
-    intensity = f"{achieved} / (sum(rate({raw('moved_bytes_total')}[5m])) > 0)"
+    intensity = f"sum(rate({MATRIX_FLOPS}[5m])) / (sum(rate({raw('moved_bytes_total')}[5m])) > 0)"
     yield (
         p.graph(
             "Roofline",

@@ -157,8 +157,6 @@ def graph(title, description, lines, unit, stacked=False, width=12, colours=None
     )
     if unit.startswith("si:FLOP"):
         panel.axis_width(100)
-    if any("{{tenant}}" in legend for legend in lines):  # so that a tenant has one colour everywhere
-        panel.color_scheme(dashboard.FieldColor().mode("palette-classic-by-name"))
     for index, (legend, promql) in enumerate(lines.items()):
         panel.with_target(query(promql, index).legend_format(legend).range())
     for legend, colour in (colours or {}).items():
