@@ -19,7 +19,7 @@ INTRODUCTION = f"""\
   composite function costs the steps of its definition: sigmoid is 4 and tanh is 5.
 - `in` and `out` are the numbers of elements in the op's first input and first output. `state` is batch x hidden.
 - In linear algebra, m is the longer side of a matrix, n the shorter, and k the number of right-hand sides. These are
-  the leading terms of the usual algorithms, per matrix. Figures for iterative methods and special functions are nominal.
+  the leading terms of the usual algorithms, per matrix. Iterative methods and special functions have nominal costs.
 - Products and convolutions are in the `matrix` class. Everything else is `other`, unless its formula says otherwise.
 - With complex numbers an addition costs 2, a multiplication 6, and anything else four times its formula. The formulas
   for Fourier transforms are for complex numbers already.

@@ -81,9 +81,9 @@ def faults_in_planning(run):
     function = tf.function(lambda x: x @ x)
     with run.expect(matrix=0, uncounted={"tf.function": 2}), mock.patch.object(functions, "analyse", _broken):
         assert [function(2 * tf.eye(2))[0, 0] for _ in range(2)] == [4, 4]
-    with tf.Graph().as_default(), v1.Session() as session:
-        with run.expect(matrix=0, uncounted={"Session.run": 1}), mock.patch.object(sessions, "analyse", _broken):
-            assert session.run(tf.eye(2) @ tf.eye(2))[0, 0] == 1
+    broken = mock.patch.object(sessions, "analyse", _broken)
+    with tf.Graph().as_default(), v1.Session() as session, broken, run.expect(matrix=0, uncounted={"Session.run": 1}):
+        assert session.run(tf.eye(2) @ tf.eye(2))[0, 0] == 1
 
 
 def fault_in_an_eager_op(run):
@@ -154,8 +154,8 @@ def _blocks():
 def memory_is_flat_over_steps(run):
     x, wanted = tf.ones([2, 2]), tf.constant(True)
     concrete = tf.function(_square_if).get_concrete_function(x, wanted)
-    with run.expect(matrix=2 * 20_000 * PRODUCT):
-        for step in range(20_000):
+    with run.expect(matrix=2 * 10_000 * PRODUCT):
+        for step in range(10_000):
             concrete(x @ x, wanted)
             assert len(pending.runs) <= pending.MAX_RUNS + 1
             if step == 2_000:

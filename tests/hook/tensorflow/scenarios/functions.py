@@ -1,8 +1,8 @@
+import re
 import tempfile
 import threading
 from pathlib import Path
 
-import numpy as np
 import tensorflow as tf
 
 from tests.hook.tensorflow.networks import LSTM_STEP, data, lstm_loop
@@ -69,8 +69,9 @@ def branch_on_a_shape(run):
 def _every_third(x, trips):
     for i in tf.range(trips):
         if i % 3 == 0:
-            for _ in tf.range(i):
-                x = x @ W
+            done = 0
+            while done < i:
+                x, done = x @ W, done + 1
         else:
             x = tf.sin(x)
     return x
@@ -434,8 +435,7 @@ def errors_are_the_programs_own(run):
             except tf.errors.InvalidArgumentError as error:
                 message = error.message
         assert "greenflow" not in message
-        # A traced function's message holds the stack, which differs from the harness down.
-        run.keep(message[message.index("Matrix size") :], str("x @ W" in message), str(np.char.count(message, "File ")))
+        run.keep(re.sub(r"(?<=function_)\d+", "", message))  # TensorFlow numbers its functions and tensors together
 
 
 def loop_test_with_a_branch(run):
@@ -526,3 +526,19 @@ def mirrored_custom_loop(run):
     with run.expect(matrix=2 * (4 * (3 * 5 - 1) + 2 * 3 * 2) * ROW):  # the first layer's input needs no gradient
         epoch(dataset)
     run.keep(weights)
+
+
+def masks_in_nested_loops(run):
+    @tf.function
+    def function(x, limits):
+        total = 0.0
+        for row in limits:
+            for limit in row:
+                kept = tf.boolean_mask(x, tf.range(4) < limit)
+                total += tf.reduce_sum(kept @ W @ W if limit > 2 else kept @ W)
+        return total
+
+    with run.expect(matrix=(1 + 1 + 6 + 6 + 6 + 8) * ROW):
+        run.keep(function(rows(4), tf.constant([[1, 1, 3], [3, 3, 4], [0, 0, 0]])))
+    with run.expect(matrix=0):
+        run.keep(function(rows(4), tf.zeros([2, 0], tf.int32)))

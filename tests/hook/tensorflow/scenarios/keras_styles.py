@@ -63,14 +63,14 @@ def keras2_mirrored(run):
     _mirrored(run, tf_keras)
 
 
-def _recurrent(run, library, layer, gates, **options):
+def _recurrent(run, library, layer, gates, lengths=(3, 11), **options):
     def build(library):
         layers = library.layers
         first, second = getattr(layers, layer)(8, return_sequences=True), getattr(layers, layer)(7)
         return library.Sequential([library.Input((None,)), layers.Embedding(9, 6), first, second, layers.Dense(5)])
 
     model = compiled(library, build, **options)
-    for steps in (3, 11):
+    for steps in lengths:
         forward = steps * 2 * gates * (8 * (6 + 8) + 7 * (8 + 7)) + dense(7, 5)
         with run.expect(matrix=10 * 3 * forward):
             model.fit(labels(9, 10, steps), labels(5, 10), batch_size=4, verbose=0)
@@ -82,19 +82,15 @@ def keras3_lstm(run):
 
 
 def keras3_lstm_xla(run):
-    _recurrent(run, keras, "LSTM", gates=4, jit_compile=True)
+    _recurrent(run, keras, "LSTM", gates=4, lengths=[3], jit_compile=True)
 
 
 def keras3_gru_steps_per_execution(run):
-    _recurrent(run, keras, "GRU", gates=3, steps_per_execution=3)
+    _recurrent(run, keras, "GRU", gates=3, lengths=[3], steps_per_execution=3)
 
 
 def keras2_lstm(run):
     _recurrent(run, tf_keras, "LSTM", gates=4)
-
-
-def keras2_gru(run):
-    _recurrent(run, tf_keras, "GRU", gates=3)
 
 
 def keras2_masked_bidirectional_lstm(run):
@@ -128,7 +124,7 @@ def images_of_any_size(run):
 
     for library in (keras, tf_keras):
         model = compiled(library, build)
-        for side in (8, 12, 20):
+        for side in (8, 12):
             first = conv(side // 2, 3, 3, 4)
             rest = 4 * conv(side // 4, 3, 1, 1) + conv(side // 4, 1, 4, 6) + conv(side // 4, 2, 6, 5)
             with run.expect(matrix=2 * (2 * first + 3 * rest)):

@@ -101,7 +101,7 @@ def graph_that_grows_between_runs(run):
             session.run(state.initializer)
             for trips in (1, 2, 3):
                 with tf.control_dependencies([state.assign(state @ W)]), v1.colocate_with(state):
-                    y = tf.map_fn(lambda _: tf.function(tf.matmul)(state, W), tf.zeros([trips]))
+                    y = tf.map_fn(lambda _, state=state: tf.function(tf.matmul)(state, W), tf.zeros([trips]))
                 with run.expect(matrix=(1 + trips) * 2 * ROW):
                     run.keep(session.run(y))
 
@@ -162,7 +162,7 @@ def errors_are_the_programs_own(run):
     for version in (1, 2):
         with session_with(version) as session:
             x, taken = v1.placeholder(tf.float32, [None, None]), v1.placeholder(tf.bool, [])
-            y = tf.cond(taken, lambda: x @ W, lambda: x)
+            y = tf.cond(taken, lambda x=x: x @ W, lambda x=x: x)
             with run.expect(matrix=0, uncounted={"interrupted_call": 1}):
                 try:
                     session.run(y, {x: np.ones((2, 3)), taken: True})
@@ -181,13 +181,12 @@ def name_that_was_a_scope_before(run):
 
 
 def loop_test_with_a_branch(run):
+    def test(i, x):
+        return tf.cond(i < 3, lambda: tf.reduce_max(x @ W) < 1e9, lambda: False)
+
     for version in (1, 2):
         with session_with(version) as session:
             x = v1.placeholder(tf.float32, [None, 8])
-
-            def test(i, x):
-                return tf.cond(i < 3, lambda: tf.reduce_max(x @ W) < 1e9, lambda: False)
-
             y = tf.while_loop(test, lambda i, x: (i + 1, tf.sin(x)), [0, x])[1]
             with run.expect(matrix=3 * 2 * ROW):
                 run.keep(session.run(y, {x: data(2, 8)}))

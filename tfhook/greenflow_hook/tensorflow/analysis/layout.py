@@ -11,6 +11,7 @@ A loop is logged if there are probes inside it. XLA has no tensors that grow, bu
 trips. So there a probe is summed along with its squares, and the two sums show whether it did change.
 """
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from enum import Enum
@@ -59,6 +60,9 @@ class Scope:
     def has_probes(self) -> bool:
         return bool(self.probes) or any(scope.has_probes() for site in self.sites for scope in site.scopes)
 
+    def has_log(self) -> bool:
+        return any(site.is_logged or any(scope.has_log() for scope in site.scopes) for site in self.sites)
+
     @property
     def width(self) -> int:
         """Of the record of no run at all."""
@@ -102,6 +106,7 @@ class Visit(NamedTuple):
 
     runs: int
     facts: dict[str, Any]  # what the probes saw, and for each region inside a list of visits
+    repeats: int = 1  # how many trips of a loop were just like this
 
 
 def read(scope: Scope, record: Iterator[int], runs: int = 1) -> Visit:
@@ -113,10 +118,18 @@ def read(scope: Scope, record: Iterator[int], runs: int = 1) -> Visit:
         if site.is_call:
             facts |= read(site.scopes[0], record, runs).facts
         elif site.is_logged:
-            facts[site.scopes[0].key] = [read(site.scopes[0], record) for _ in range(next(record))]
+            facts[site.scopes[0].key] = _read_log(site.scopes[0], record)
         else:
             facts |= {inner.key: [read(inner, record, next(record))] for inner in site.scopes}
     return Visit(runs, facts)
+
+
+def _read_log(body: Scope, record: Iterator[int]) -> list[Visit]:
+    trips, width = next(record), body.width
+    if body.has_log():
+        return [read(body, record) for _ in range(trips)]
+    alike = Counter(tuple(islice(record, width)) for _ in range(trips))
+    return [read(body, iter(trip))._replace(repeats=repeats) for trip, repeats in alike.items()]
 
 
 def _read_probe(probe: Probe, numbers: tuple[int, ...], runs: int) -> tuple[int, ...] | None:

@@ -70,21 +70,21 @@ class _Prices:
             groups[frozenset(fact.key for fact in facts_in(operation))][operation] = times
         self._groups = [_Group(tuple(keys), operations) for keys, operations in groups.items()]
 
-    def add_to(self, bill: Bill, facts: dict[str, Any], runs: int) -> None:
+    def add_to(self, bill: Bill, facts: dict[str, Any], runs: int, repeats: int = 1) -> None:
         if self._assumed and not all(before == after for before, after in _attempt(self._assumed, facts) or [(0, 1)]):
             raise _BrokenAssumption
-        pricing.add(bill, self._uncounted, runs)
+        pricing.add(bill, self._uncounted, runs * repeats)
         for group in self._groups:
-            pricing.add(bill, group.price(*map(facts.get, group.keys)), runs)
+            pricing.add(bill, group.price(*map(facts.get, group.keys)), runs * repeats)
         for child in self._children:
             visits = facts.get(child._key)
             if visits is None and (each := _attempt(child._runs, facts)) is not None:
                 visits = [layout.Visit(runs * each, {})]
             if visits is None:
-                pricing.add(bill, pricing.uncounted(child._name), runs)
+                pricing.add(bill, pricing.uncounted(child._name), runs * repeats)
             for visit in visits or ():
                 if visit.runs:
-                    child.add_to(bill, facts | visit.facts, visit.runs)
+                    child.add_to(bill, facts | visit.facts, visit.runs, repeats * visit.repeats)
 
 
 class _Group:

@@ -145,7 +145,7 @@ class Walk:
 
     def _probe(self, tensor: Tensor, length: int | None, place: Place, of_value: bool = False) -> Any:
         key = f"{self._setting.prefix}{tensor.label}{'=' * of_value}"
-        if all(probe.key != key for probe in place.scope.probes if of_value):
+        if not of_value or all(probe.key != key for probe in place.scope.probes):  # several ops may read one value
             place.scope.probes.append(Probe(key, tensor, length, of_value, self._setting.in_compiled_loop))
         return fact(key, place.regions)
 

@@ -13,6 +13,7 @@ from greenflow_hook import tally
 from greenflow_hook.tensorflow import catalogue, pending, pricing
 from greenflow_hook.tensorflow.analysis import regions
 from greenflow_hook.tensorflow.analysis.graphs import Library
+from greenflow_hook.tensorflow.analysis.shapes import SHAPES, broadcast
 from greenflow_hook.tensorflow.formulas import FREE, RULES
 from greenflow_hook.tensorflow.interception import functions, recompute
 from greenflow_hook.tensorflow.private import gen_resource_variable_ops, ops, pywrap_tfe, resource_variable_ops
@@ -22,6 +23,7 @@ from greenflow_hook.tensorflow.private import gen_resource_variable_ops, ops, py
 Noter = Callable[[tuple[Any, ...], Any], None]
 
 _noters: dict[str, Noter | None] = {}  # None for a free op
+_BINARY = {"AddV2", "Sub", "Mul", "RealDiv"}
 _shape, _dtype = ops.EagerTensor._shape_tuple, ops.EagerTensor._datatype_enum
 
 
@@ -50,7 +52,10 @@ def _counting(execute: Callable[..., Any]) -> Callable[..., Any]:
         if op not in functions.names:
             name = op.decode() if isinstance(op, bytes) else op
             try:
-                if _noters.get(name, _note_first):
+                note = _noters.get(name, _note_first)
+                if note and name in _BINARY:  # Keras's own variables always come this way
+                    note((None, name, None, *inputs), outputs[0])
+                elif note:
                     _note(name, inputs, attrs or (), outputs)
             except Exception as error:
                 pending.step_aside(name, error)
@@ -69,48 +74,71 @@ def _noter(op: str) -> Noter | None:
     if op in FREE and not catalogue.function_attrs(op):
         return None
     end = 3 + len(definition.input_arg)
+    lists = [bool(argument.number_attr or argument.type_list_attr) for argument in definition.input_arg]
 
     def note_any(args: tuple[Any, ...], result: Any) -> None:
-        inputs = [
-            item
-            for argument, given in zip(definition.input_arg, args[3:end], strict=True)
-            for item in (given if argument.number_attr or argument.type_list_attr else [given])
-        ]
-        _note(op, inputs, args[end:], list(_flat(result)))
+        inputs: Sequence[Any] = args[3:end]
+        if True in lists:
+            inputs = [
+                item for is_list, given in zip(lists, inputs, strict=True) for item in (given if is_list else [given])
+            ]
+        _note(op, inputs, args[end:], [result] if type(result) is ops.EagerTensor else result or ())
 
-    rule = RULES.get(op)
-    operands = (*definition.input_arg, *definition.output_arg)
-    if rule is None or rule.values or len(definition.output_arg) != 1 or any(each.number_attr for each in operands):
+    if op not in RULES or RULES[op].values or any(lists):
         return note_any
-    if any(attr.type.startswith("list") for attr in definition.attr if attr.name in rule.attrs):
-        return note_any
-    return _quick_noter(op, len(definition.input_arg), bool(rule.attrs), note_any)
+    return _quick_noter(op, note_any)
 
 
-def _quick_noter(op: str, inputs: int, has_attrs: bool, note_any: Noter) -> Noter:
-    """Unrolled forms of `note_any` for ops with one or two input tensors and one output, which most are."""
+def _quick_noter(op: str, note_any: Noter) -> Noter:
+    """Unrolled forms of `note_any` for the commonest ops. Reading a shape is the dearest step, so they read few."""
     runs, threads, limit = pending.runs, recompute.threads, pending.MAX_RUNS
     append, tensor, price = runs.append, ops.EagerTensor, functools.partial(_price_flat, op)
+    definition = catalogue.definition(op)
 
-    def note_one(args: tuple[Any, ...], out: Any) -> None:
+    def note_unary(args: tuple[Any, ...], out: Any) -> None:
         x = args[3]
-        if type(x) is not tensor or threads or len(runs) > limit:
+        if type(x) is not tensor or len(runs) > limit:
             return note_any(args, out)
-        return append((price, args[4:] if has_attrs else (), _shape(x), _dtype(x), _shape(out), _dtype(out)))
+        return append((price, (), None, _dtype(out), _shape(x), _dtype(x)))
 
-    def note_two(args: tuple[Any, ...], out: Any) -> None:
+    def note_binary(args: tuple[Any, ...], out: Any) -> None:
+        x, y = args[3], args[4]
+        if type(x) is not tensor or type(y) is not tensor or len(runs) > limit:
+            return note_any(args, out)
+        return append((price, (), None, _dtype(out), _shape(x), _dtype(x), _shape(y), _dtype(y)))
+
+    def note_pair(args: tuple[Any, ...], out: Any) -> None:
         x, y = args[3], args[4]
         if type(x) is not tensor or type(y) is not tensor or threads or len(runs) > limit:
             return note_any(args, out)
-        attrs = args[5:] if has_attrs else ()
-        return append((price, attrs, _shape(x), _dtype(x), _shape(y), _dtype(y), _shape(out), _dtype(out)))
+        return append((price, args[5:], _shape(out), _dtype(out), _shape(x), _dtype(x), _shape(y), _dtype(y)))
 
-    return {1: note_one, 2: note_two}.get(inputs, note_any)
+    def note_update(args: tuple[Any, ...], out: Any) -> None:
+        update = args[4]
+        if type(update) is not tensor or len(runs) > limit:
+            return note_any(args, out)
+        return append((_price, op, (), (catalogue.RESOURCE, _dtype(update)), (), ((), _shape(update)), ()))
+
+    if op in ("AssignAddVariableOp", "AssignSubVariableOp"):
+        return note_update
+    if op in SHAPES and SHAPES[op][0] is broadcast:
+        return {1: note_unary, 2: note_binary}.get(len(definition.input_arg), note_any)
+    has_lists = any(attr.type.startswith("list") for attr in definition.attr)  # they cannot be hashed
+    is_pair = (len(definition.input_arg), len(definition.output_arg)) == (2, 1)
+    return note_pair if is_pair and not has_lists else note_any
 
 
-def _price_flat(op: str, attrs: tuple[Any, ...], *operands: Any) -> pricing.Bill:
-    shapes, types = operands[::2], operands[1::2]
-    return pricing.price(pricing.Operation(op, _attrs(op, attrs), types[:-1], types[-1:], shapes[:-1], shapes[-1:]))
+@functools.lru_cache(maxsize=2048)
+def _price(*fields: Any) -> pricing.Bill:
+    return pricing.price(pricing.Operation(*fields))
+
+
+@functools.lru_cache(maxsize=2048)
+def _price_flat(op: str, attrs: tuple[Any, ...], shape: Any, dtype: int, *inputs: Any) -> pricing.Bill:
+    """`shape` and `dtype` are the output's. `inputs` has each input's shape and type in turn."""
+    shapes, types = inputs[::2], inputs[1::2]
+    output = broadcast(*shapes) if shape is None else shape
+    return pricing.price(pricing.Operation(op, _attrs(op, attrs), types, (dtype,), shapes, (output,)))
 
 
 def _note(op: str, inputs: Sequence[Any], attrs: Sequence[Any], outputs: Sequence[Any]) -> None:
@@ -119,12 +147,14 @@ def _note(op: str, inputs: Sequence[Any], attrs: Sequence[Any], outputs: Sequenc
         if _is_uncounted(op, attrs):
             tally.record_uncounted(op)
         return
-    described = [_describe(op, position, inputs, outputs) for position in range(len(inputs))]
-    shapes, types = [shape for shape, _ in described], tuple([dtype for _, dtype in described])
+    try:
+        shapes, types = tuple(map(_shape, inputs)), tuple(map(_dtype, inputs))
+    except TypeError:
+        shapes, types = zip(*(_describe(op, position, inputs, outputs) for position in range(len(inputs))), strict=True)
     for position in rule.values:
-        shapes[position] = tuple(numpy.ravel(inputs[position]).tolist())
-    operands = types, tuple(map(_dtype, outputs)), tuple(shapes), tuple(map(_shape, outputs))
-    pending.add(pricing.price, pricing.Operation(op, _attrs(op, attrs), *operands, recompute.is_active()))
+        shapes = (*shapes[:position], tuple(numpy.ravel(inputs[position]).tolist()), *shapes[position + 1 :])
+    operands = types, tuple(map(_dtype, outputs)), shapes, tuple(map(_shape, outputs))
+    pending.add(_price, op, _attrs(op, attrs) if rule.attrs else (), *operands, recompute.is_active())
 
 
 def _is_uncounted(op: str, attrs: Sequence[Any]) -> bool:
@@ -155,8 +185,7 @@ def _describe(op: str, position: int, inputs: Sequence[Any], outputs: Sequence[A
 
 
 def _attrs(op: str, attrs: Sequence[Any]) -> tuple[Any, ...]:
-    if not (names := RULES[op].attrs):
-        return ()
+    names = RULES[op].attrs
     given = dict(zip(attrs[::2], attrs[1::2], strict=True))
     return tuple(
         [catalogue.default_attr(op, name) if given.get(name) is None else _plain(given[name]) for name in names]

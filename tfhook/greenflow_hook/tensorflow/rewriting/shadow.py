@@ -82,7 +82,7 @@ class Shadow:
                 pending.warn(op.type, error)
         return [op.node_def]
 
-    def _rewritten(self, op: Any, library: graphs.Library) -> Any:
+    def _rewritten(self, op: Any, library: graphs.Library) -> Iterable[Any]:
         walk = analyse(graphs.alone(op, library))
         nodes = graph_pb2.GraphDef(node=[op.node_def]).node
         recorder, writer = Recorder(), Writer(nodes, in_function=False)
@@ -94,4 +94,4 @@ class Shadow:
         addition = graph_pb2.GraphDef(versions=op.graph.graph_def_versions, library={"function": recorder.twins})
         self.graph.add_library(addition)
         self._sites.update({(op.name, site.form): site for site in sites})
-        return nodes
+        return list(nodes)
