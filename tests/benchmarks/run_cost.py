@@ -20,10 +20,12 @@ DEFAULTS = dict.fromkeys(("GREENFLOW_NVIDIA", "GREENFLOW_SYSFS", "GREENFLOW_CPU_
 
 def cost(folder, *command):
     """Median wall and CPU seconds."""
+    # An installed package has its bytecode, so a checkout must not be compiled again for each run.
+    env = DEFAULTS | {"PYTHONDONTWRITEBYTECODE": None, "PYTHONPYCACHEPREFIX": folder / "bytecode"}
     runs = []
     for _ in range(REPEATS):
         began, cpu_before = time.monotonic(), sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-        call(folder, *command, env=DEFAULTS, check=True)
+        call(folder, *command, env=env, check=True)
         runs.append((time.monotonic() - began, sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - cpu_before))
     return [statistics.median(column) for column in zip(*runs, strict=True)]
 

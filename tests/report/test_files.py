@@ -77,6 +77,12 @@ def test_writing_it_again_keeps_every_field(tmp_path):
     assert json.loads((tmp_path / "copy.json").read_text()).items() >= DOCUMENT.items()
 
 
+def test_a_file_that_another_tool_saved_again_reads_the_same(tmp_path):
+    floats = json.loads(FORMAT_1.read_text(), parse_int=float, object_pairs_hook=lambda pairs: dict(pairs[::-1]))
+    (tmp_path / "run.json").write_text(json.dumps(floats), "utf-16")
+    assert forms(tmp_path, tmp_path / "run.json")["html"] == forms(tmp_path, FORMAT_1)["html"]
+
+
 def test_the_manual_names_every_field():
     manual = (Path(__file__).parents[2] / "docs/reports.md").read_text()
     assert [name for name in Report.__struct_fields__ if f"`{name}`" not in manual] == []

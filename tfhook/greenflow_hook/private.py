@@ -28,6 +28,7 @@ class PrivateExporter:
         if not sys.executable or getattr(sys, "frozen", False):
             raise OSError("this program has no Python interpreter to run it with")
         self.socket_path = ""
+        self._unanswered = 0
         self._lock = threading.Lock()
         self._channel, theirs = socket.socketpair()
         self._channel.settimeout(PATIENCE_SECONDS)
@@ -67,9 +68,11 @@ class PrivateExporter:
 
     def _exchange(self, request: bytes) -> dict[str, Any]:
         self._channel.sendall(request, socket.MSG_NOSIGNAL)
+        self._unanswered += 1  # more than one after an interrupt, whose answer is still to come
         received = b""
-        while not received.endswith(b"\n"):
+        while self._unanswered:
             if not (more := self._channel.recv(65536)):
                 raise OSError("it has ended")
             received += more
-        return dict(json.loads(received.splitlines()[-1]))  # an earlier line answers a request that was interrupted
+            self._unanswered -= more.count(b"\n")
+        return dict(json.loads(received.splitlines()[-1]))

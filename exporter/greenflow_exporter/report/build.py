@@ -1,7 +1,7 @@
 """Makes a report from a job's totals, wherever they were booked."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timezone
 
@@ -53,7 +53,6 @@ def build(
     devices = working_devices(context.devices) if context.knows_shares else []
     hfu = _utilization({name: each.matrix for name, each in flops.items()}, devices)
     mfu = hfu and _utilization({name: each.matrix - each.recomputed for name, each in flops.items()}, devices)
-    components = sorted({*usage.joules, *context.joules_by_source}, key=lambda name: _ORDER.get(name, len(_ORDER)))
     return Report(
         format=FORMAT,
         greenflow_version=__version__,
@@ -63,7 +62,7 @@ def build(
         exit_code=exit_code,
         duration_seconds=duration_seconds,
         cpu_seconds=usage.cpu_seconds,
-        energy_joules={name: usage.joules.get(name, 0.0) for name in components},
+        energy_joules=dict.fromkeys(context.joules_by_source, 0.0) | usage.joules,
         energy_joules_by_source=dict(context.joules_by_source),
         idle_energy_joules=dict(context.idle_joules),
         idle_basis={name: sorted(bases) for name, bases in context.idle_basis.items()},
@@ -89,6 +88,11 @@ def build(
         problems=list(dict.fromkeys(context.problems)),
         power=power,
     )
+
+
+def in_order(components: Iterable[str]) -> list[str]:
+    """The usual order. A saved file's keys may be in any."""
+    return sorted(components, key=lambda name: (_ORDER.get(name, len(_ORDER)), name))
 
 
 def utc(unix_time: float) -> datetime:

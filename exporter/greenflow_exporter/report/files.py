@@ -97,6 +97,6 @@ def read(name: str) -> Report:
     if version > FORMAT:
         raise UserError(f"{name} has format {version}, and this release reads up to {FORMAT}; upgrade GreenFlow")
     try:
-        return msgspec.convert(document, Report)
+        return msgspec.convert(document, Report, strict=False)  # other tools may have written 1 as 1.0
     except (msgspec.ValidationError, UnicodeError) as error:
         raise UserError(f"{name} is damaged ({printable(str(error))}); {remedy}") from None

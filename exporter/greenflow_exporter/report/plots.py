@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from greenflow_exporter.report.build import in_order
 from greenflow_exporter.report.format import Report, Roofline
 from greenflow_exporter.units import si
 
@@ -68,7 +69,8 @@ def power(report: Report, beside: Sequence[Report]) -> PowerPlot | None:
     steps = math.floor(top_watts / step_watts) + 1
     x, y = Axis(0, times[-1], LEFT, RIGHT), Axis(0, steps * step_watts, BOTTOM, TOP)
     bands, stacked = [], [0.0] * (len(times) - 1)
-    for component, watts in report.power.watts.items():
+    for component in in_order(report.power.watts):
+        watts = report.power.watts[component]
         stacked = [below + own for below, own in zip(stacked, watts, strict=True)]
         stairs = "".join(f"V{y.at(level)}H{x.at(until)}" for level, until in zip(stacked, times[1:], strict=True))
         bands.append(Band(component, f"M{LEFT},{BOTTOM}{stairs}V{BOTTOM}Z"))

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime, timezone
 
 from greenflow_exporter.accounting.values import ACCELERATORS
-from greenflow_exporter.report.build import working_devices
+from greenflow_exporter.report.build import in_order, working_devices
 from greenflow_exporter.report.format import MODEL, Coverage, Gap, Grid, Report
 from greenflow_exporter.units import duration, percent, printable, si
 
@@ -46,7 +46,7 @@ def sentence(report: Report) -> str:
     cpus = dict.fromkeys(device.model for device in report.devices if device.component == "cpu" and device.model)
     hardware = _and([*(f"{count} x {model}" for model, count in models.items()), *cpus])
     ways: dict[str, list[str]] = {}
-    for component in report.energy_joules:
+    for component in in_order(report.energy_joules):
         ways.setdefault(how(report, component), []).append(component.upper())
     lacking = report.unattributed_energy_joules or not report.finished
     least = "at least " if lacking or (report.coverage and not report.coverage.is_complete) else ""
@@ -87,8 +87,8 @@ def _rows(report: Report) -> Iterator[Row]:
         yield "Scrape gaps", str(len(coverage.gaps) or "none")
     yield "CPU time", f"{report.cpu_seconds:,.2f} s"
     yield "Energy", f"{si(report.total_joules, 'J')} ({si(report.total_joules / 3600, 'Wh')})"
-    for component, joules in report.energy_joules.items():
-        yield f"  {component.upper()}", f"{si(joules, 'J')}, {how(report, component)}"
+    for component in in_order(report.energy_joules):
+        yield f"  {component.upper()}", f"{si(report.energy_joules[component], 'J')}, {how(report, component)}"
     yield "Node idle", f"{si(sum(report.idle_energy_joules.values()), 'J')}, not included{_idle_basis(report)}"
     yield "CO2", si(report.co2_grams, "g")
     yield "  grid", "; ".join(map(_grid, report.grids)) or "unknown"
@@ -102,7 +102,7 @@ def _work_rows(report: Report) -> Iterator[Row]:
         return
     counted = report.other_counted
     yield "FLOPs", _flops(report.flops.matrix, report.flops.other if counted else None, report.flops.recomputed)
-    for precision, each in report.flops_by_precision.items():
+    for precision, each in sorted(report.flops_by_precision.items()):
         figure = _flops(each.matrix, each.other if counted else None, each.recomputed)
         yield f"  {precision}", "all" if each == report.flops else figure
     if report.integer_ops:
@@ -130,7 +130,8 @@ def _grid(grid: Grid) -> str:
 
 def _idle_basis(report: Report) -> str:
     by_basis: dict[str, list[str]] = {}
-    for component, bases in report.idle_basis.items():
+    for component in in_order(report.idle_basis):
+        bases = report.idle_basis[component]
         by_basis.setdefault(" or ".join(IDLE_BASES.get(each, each) for each in bases), []).append(component.upper())
     parts = by_basis if len(by_basis) == 1 else [f"{_and(names)} {basis}" for basis, names in by_basis.items()]
     return f" ({', '.join(parts)})" if parts else ""
