@@ -31,8 +31,8 @@ def unhooked(places):
 
 
 def measure(title, prepare):
-    model = prepare(nn.Sequential(*(nn.TransformerEncoderLayer(192, 4, 768, dropout=0.0) for _ in range(3))))
-    optimiser, x = paddle.optimizer.AdamW(parameters=model.parameters()), paddle.randn([3, 64, 192])
+    model = prepare(nn.Sequential(*(nn.TransformerEncoderLayer(192, 4, 768, dropout=0.0) for _ in range(2))))
+    optimiser, x = paddle.optimizer.AdamW(parameters=model.parameters()), paddle.randn([2, 64, 192])
 
     def step():
         optimiser.clear_grad()

@@ -40,7 +40,8 @@ def common_models():
                 loss = tf.reduce_mean(tf.square(model(x)))
             return tape.gradient(loss, model.trainable_weights)
 
-        for style in (lambda function: function, tf.function):
-            discard()
-            counted(style(model)(x), matrix=closed_form.forward)
-            counted(style(train)(x), matrix=closed_form.training)
+        discard()
+        counted(model(x), tf.function(model)(x), matrix=2 * closed_form.forward)
+        counted(tf.function(train)(x), matrix=closed_form.training)
+        # Eager TensorFlow computes a convolution's gradient for its input even if that is the data, and discards it.
+        counted(train(x), matrix=closed_form.training + closed_form.first_layer * (name == "cnn"))

@@ -58,31 +58,44 @@ def book(entries: Iterable[Entry]) -> None:
             tally.record(entry._replace(recomputed=entry.matrix) if state.recomputing else entry)
 
 
-def owe(results: Sequence[Any], tensors: Sequence[Any], debts: Iterable[tuple[Sequence[int], Entry]]) -> None:
+def owe(results: Sequence[Any], tensors: Sequence[Any], debts: Sequence[tuple[Sequence[int], Entry]]) -> None:
     """Book each debt when the backward pass reaches the results, if one of its tensors needs a gradient."""
-    # Addresses and not tensors, so that the hook keeps no memory alive.
-    nodes = [None if tensor.stop_gradient else _node(tensor) for tensor in tensors]
-    owed = [(sources, entry) for among, entry in debts if (sources := [nodes[at] for at in among if nodes[at]])]
-    last = None
-
-    def pay(gradient: Any) -> None:
-        nonlocal last
-        current = state.current
-        if current is None or current is not last:  # a call with several results pays once a pass
-            last = current
-            wanted = current.wanted if current else None
-            book([entry for sources, entry in owed if wanted is None or not wanted.isdisjoint(sources)])
-            if current and current.create_graph:
-                tally.record_uncounted("paddle.double_grad")
-
-    for result in results if owed else ():
+    # A hook must not keep an activation alive, so it holds an address. That is slow to get, and a weight can wait.
+    sources = [None if t.stop_gradient else t if t.persistable and t.is_leaf else _node(t) for t in tensors]
+    hook = _Debts(sources, debts)
+    for result in results:
         if not result.stop_gradient:
-            result._register_grad_hook(pay)
+            result._register_grad_hook(hook)
+
+
+class _Debts:
+    __slots__ = ("_debts", "_paid_in", "_sources")
+
+    def __init__(self, sources: Sequence[Any], debts: Sequence[tuple[Sequence[int], Entry]]) -> None:
+        self._sources, self._debts = sources, debts
+        self._paid_in: _Pass | None = None
+
+    def __call__(self, gradient: Any) -> None:
+        current, sources = state.current or _Pass(), self._sources
+        if current is self._paid_in:  # a call with several results pays once a pass
+            return
+        self._paid_in = current
+        if (wanted := current.wanted) is not None:
+            sources = [source if source is not None and _node(source) in wanted else None for source in sources]
+        for among, entry in self._debts:
+            for at in among:
+                if sources[at] is not None:
+                    book((entry,))
+                    break
+        if current.create_graph:
+            tally.record_uncounted("paddle.double_grad")
 
 
 def _node(tensor: Any) -> Any:
+    if isinstance(tensor, int):
+        return tensor
     node = tensor.grad_fn
-    return node.node_ptr() if node else -1
+    return -1 if node is None else node.node_ptr()
 
 
 def _watch_engine(name: str, describe: Callable[..., _Pass]) -> None:

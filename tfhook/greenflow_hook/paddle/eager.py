@@ -92,7 +92,7 @@ def _count(name: str, rule: Rule, args: Sequence[Any], kwargs: Mapping[str, Any]
         kwargs = {key: value for key, value in kwargs.items() if not isinstance(value, Tensor) and key != "name"}
     first = results[0]
     tensors: list[Any] = []
-    key = (rule, first.dtype, first.is_dist(), tuple(first.shape), _key(args, tensors), *kwargs.items())
+    key = (rule, first.dtype.value, first.is_dist(), tuple(first.shape), _key(args, tensors), *kwargs.items())
     try:
         price = _prices.get(key)
     except TypeError:  # an option that is a list
@@ -120,13 +120,18 @@ def _key(values: Sequence[Any], tensors: list[Any]) -> tuple[Any, ...]:
     """All that a cost may depend on. The tensors that it meets are added to `tensors`."""
     key: list[Any] = []
     for value in values:
-        if isinstance(value, Tensor | numpy.ndarray):
-            tensors.append(value if isinstance(value, Tensor) else _Constant)
+        if isinstance(value, Tensor):
+            tensors.append(value)
             key.append((tuple(value.shape), value.dtype) if COUNT_OTHER else tuple(value.shape))
-        elif isinstance(value, list | tuple):
+        elif isinstance(value, (int, str)):
+            key.append(value)
+        elif isinstance(value, (list, tuple)):
             key.append((_key(value, tensors),))
+        elif isinstance(value, numpy.ndarray):
+            tensors.append(_Constant)
+            key.append(value.shape)
         else:
-            key.append(value if isinstance(value, int | str) else None)
+            key.append(None)
     return tuple(key)
 
 
