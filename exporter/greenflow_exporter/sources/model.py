@@ -11,7 +11,10 @@ from greenflow_exporter.tables import rows
 # Teads Engineering's RAPL measurements of Xeon hosts (2021): packages idle at 9-12% of a peak that is near TDP,
 # and DRAM draws 0.13-0.25 W per GB at idle against 0.6-1.1 W at full load.
 CPU_IDLE_FRACTION = 0.11
-DRAM_IDLE_FRACTION = 0.19 / 0.85
+DRAM_WATTS_PER_GB = 0.85
+DRAM_IDLE_FRACTION = 0.19 / DRAM_WATTS_PER_GB
+# Much memory comes in denser chips, which draw less per GB. Unbounded, a 2 TB server's would be 1,700 W.
+MAX_DRAM_OVER_CPU = 0.5
 
 # A guest sees only its CPU's generation, so a typical server part stands for each: (name, TDP, threads).
 INTEL, AMD, ARM = "GenuineIntel", "AuthenticAMD", "0x41"
@@ -45,7 +48,10 @@ class PowerModel:
 
 def choose(hardware: Hardware, config: Config) -> PowerModel:
     cpu_peak, basis = _cpu_peak_watts(hardware, config)
-    dram_peak = config.dram_watts_per_gb * hardware.memory_bytes / 2**30
+    gigabytes = hardware.memory_bytes / 2**30
+    dram_peak = min(DRAM_WATTS_PER_GB * gigabytes, MAX_DRAM_OVER_CPU * cpu_peak)
+    if config.dram_watts_per_gb is not None:
+        dram_peak = config.dram_watts_per_gb * gigabytes
     # A guest's sockets are made up.
     packages = [f"package-{index}" for index in range(1 if hardware.is_guest else hardware.sockets)]
 

@@ -47,3 +47,8 @@ def test_overrides(machine, settings, watts):
 @pytest.mark.parametrize(("load", "watts_per_gb"), [(0, 0.19), (1, 0.85)])
 def test_dram_follows_its_size(machine, load, watts_per_gb):
     assert watts_at(machine, load, "dram") == approx(16 * watts_per_gb)
+
+
+@pytest.mark.parametrize(("settings", "watts"), [({}, 165 / 2), ({"dram_watts_per_gb": 0.25}, 512)])
+def test_much_memory_draws_at_most_half_of_the_cpus_peak_unless_configured(tmp_path, settings, watts):
+    assert watts_at(Machine(tmp_path, memory_gb=2048), 1.0, "dram", **settings) == approx(watts)
