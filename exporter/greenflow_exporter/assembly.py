@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from greenflow_exporter import sources
-from greenflow_exporter.accounting.values import Intensity
+from greenflow_exporter.accounting.values import Intensity, Topology
 from greenflow_exporter.carbon import tables
 from greenflow_exporter.carbon.grid import open_grid
 from greenflow_exporter.config import Config
@@ -41,6 +41,7 @@ def assemble(config: Config, host: Host | None = None, clock: Callable[[], float
         model=model.choose(node, config),
         peaks=Peaks(node, config),
         grid=open_grid(config, _node_grid(api) if api and config.grid == "auto" else None),
+        topology=Topology(node.cores, node.threads),
         pue=config.pue,
         caps=config.caps,
         clock=clock,

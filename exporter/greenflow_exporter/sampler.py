@@ -10,7 +10,7 @@ from greenflow_exporter.accounting.attribution import JOULES_PER_KWH, Bill, attr
 from greenflow_exporter.accounting.devices import Devices, Draw
 from greenflow_exporter.accounting.experiments import Experiments, Push
 from greenflow_exporter.accounting.ledger import Ledger
-from greenflow_exporter.accounting.values import ACCELERATORS, Activity, Caps, Intensity, Process, ProcessId
+from greenflow_exporter.accounting.values import ACCELERATORS, Activity, Caps, Intensity, Process, ProcessId, Topology
 from greenflow_exporter.host.procfs import Facts
 from greenflow_exporter.inbox import Inbox
 from greenflow_exporter.peaks import Peak, Peaks
@@ -60,6 +60,7 @@ class Parts:
     model: PowerModel
     peaks: Peaks
     grid: Grid
+    topology: Topology
     pue: float = 1.0
     caps: Caps = field(default_factory=Caps)
     inbox: Inbox = field(default_factory=Inbox)
@@ -118,7 +119,7 @@ class Sampler:
         holders = {pid: process for pid in pids if (process := parts.host.process(pid))}
         intensity = parts.grid.intensity()
         grams_per_joule = parts.pue * intensity.grams_per_kwh / JOULES_PER_KWH
-        bill = attribute(draws, activity, holders, seconds, grams_per_joule)
+        bill = attribute(draws, activity, holders, seconds, grams_per_joule, parts.topology)
         experiments = self._experiments.split(bill, activity, pushes)
         unix_time = parts.wall_clock()
         books = self._ledger.book(draws, bill, activity, pushes, experiments, grams_per_joule, now, unix_time)

@@ -15,7 +15,7 @@ from tests.support.servers import GREENFLOW, running
 REPEATS = 9
 WATCHED_SECONDS = 62  # with one saving of the reports in it
 REPORTS = [f"--report=cost.{suffix}" for suffix in ("json", "csv", "md", "html")]
-DEFAULTS = dict.fromkeys(("GREENFLOW_NVIDIA", "GREENFLOW_SYSFS", "GREENFLOW_CPU_WATTS_PER_THREAD"))
+DEFAULTS = dict.fromkeys(("GREENFLOW_DISABLED_SOURCES", "GREENFLOW_SYSFS", "GREENFLOW_CPU_WATTS_PER_THREAD"))
 
 
 def cost(folder, *command):

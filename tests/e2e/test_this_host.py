@@ -47,7 +47,7 @@ def test_a_storm_of_short_children_lands_on_its_workload(tmp_path):
 def test_with_the_model_a_cpu_second_costs_the_same_beside_a_busy_neighbour(tmp_path):
     (tmp_path / "no-rapl").mkdir()
     prices = []
-    with exporter(tmp_path, "--sysfs", tmp_path / "no-rapl", env={"GREENFLOW_NVIDIA": "false"}) as started:
+    with exporter(tmp_path, "--sysfs", tmp_path / "no-rapl", env={"GREENFLOW_DISABLED_SOURCES": "nvml"}) as started:
         for neighbour in (contextlib.nullcontext(), running([sys.executable, "-c", "while True: pass"])):
             with neighbour, running([sys.executable, "-c", BURN], **talking()) as job:
                 truth = float(job.stdout.readline())

@@ -65,7 +65,7 @@ def test_an_empty_file_is_the_defaults_and_says_so(tmp_path, content, caplog):
         ("grid: 0.35", "looks like kg/kWh"),
         ("grid: auto", "set kubernetes_api"),
         ("listen: 19430", "HOST:PORT"),
-        ("nvidia: maybe", "neither true nor false"),
+        ("kubernetes_api: maybe", "neither true nor false"),
         ("tls_cert_file: a.pem", "tls_key_file"),
         ("peaks: {cpu: {fp23: 1e12}}", "fp23.*did you mean fp32"),
         ("grid: Côte".encode("cp1252"), "save it as UTF-8"),
@@ -77,6 +77,11 @@ def test_a_bad_file_gets_one_line_with_the_cause(tmp_path, content, message):
     with pytest.raises(UserError, match=message) as caught:
         from_file(tmp_path, content)
     assert "\n" not in str(caught.value)
+
+
+@pytest.mark.parametrize("value", ["acpi, nvml", "[acpi, nvml]", "\n  - acpi\n  - nvml"])
+def test_sources_as_text_or_as_a_list(tmp_path, value):
+    assert from_file(tmp_path, f"disabled_sources: {value}").disabled_sources == ("acpi", "nvml")
 
 
 def test_the_command_stops_with_that_line():

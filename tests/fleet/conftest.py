@@ -35,7 +35,7 @@ def serve(tmp_path, machine, stack):
     numbers, started = itertools.count(), []
 
     def start(env=None, interval=0.2, privileged=True, host=machine, wait=True, **settings):
-        settings = {"grid": "DE", "nvidia": "false", **settings}
+        settings = {"grid": "DE", "disabled_sources": "nvml", **settings}
         env = host.env | {f"GREENFLOW_{key.upper()}": str(value) for key, value in settings.items()} | (env or {})
         command = (GREENFLOW,) if privileged else (*UNPRIVILEGED, GREENFLOW)
         options = {"env": env | {"no_proxy": "*"}, "interval": interval, "command": command, "wait": wait}

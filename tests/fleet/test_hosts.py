@@ -33,7 +33,7 @@ def test_absent_sources_leave_no_thread_and_load_no_http_client(machine):
         from greenflow_exporter.assembly import assemble
         from greenflow_exporter.config.load import load
         from greenflow_exporter.sampler import Sampler
-        sampler = Sampler(assemble(load({"nvidia": "false"})))
+        sampler = Sampler(assemble(load({"disabled_sources": "nvml"})))
         for thread in threading.enumerate():
             if thread.name.startswith("source-"):
                 thread.join()

@@ -34,6 +34,13 @@ def config(objects, name="node.yaml"):
     return yaml.safe_load(objects["ConfigMap/greenflow"]["data"][name])
 
 
+@pytest.mark.parametrize("others", ["acpi, dcmi", ["acpi", "dcmi"]])
+def test_nvidia_off_joins_the_disabled_sources(others):
+    values = {"grid": "DE", "nvidia": {"enabled": False}, "config": {"disabled_sources": others}}
+    assert config(render(**values))["disabled_sources"] == "acpi, dcmi, nvml"
+    assert "disabled_sources" not in config(render())
+
+
 @pytest.mark.parametrize("values", [{"grid": "DE"}, EVERYTHING | {"prometheus": {"mode": "operator"}}])
 def test_lint(values):
     result = helm("lint", "--strict", CHART, values=yaml.dump(values))

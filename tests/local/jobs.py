@@ -10,7 +10,7 @@ from tests.support.servers import GREENFLOW
 
 PYTHON = sys.executable
 # The model's price of a CPU second is then 10 x (1 - 0.11) J, and a kWh is 360 g.
-SETTINGS = {"GREENFLOW_CPU_WATTS_PER_THREAD": "10", "GREENFLOW_GRID": "360", "GREENFLOW_NVIDIA": "false"}
+SETTINGS = {"GREENFLOW_CPU_WATTS_PER_THREAD": "10", "GREENFLOW_GRID": "360", "GREENFLOW_DISABLED_SOURCES": "nvml"}
 JOULES_PER_CPU_SECOND = 8.9
 
 PRELUDE = """\

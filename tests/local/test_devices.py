@@ -22,7 +22,7 @@ def driver(tmp_path):
 def with_gpu(folder, driver, *others):
     """Runs a job that holds the GPU in equal parts with the others while its counter rises by 300 J."""
     gpu = driver.add_gpu(millijoules=0)
-    env = {**driver.env, "GREENFLOW_NVIDIA": "true", "GREENFLOW_INTERVAL": 0.5}
+    env = {**driver.env, "GREENFLOW_DISABLED_SOURCES": None, "GREENFLOW_INTERVAL": 0.5}
     with start(folder, *measured(PYTHON, script(folder, HOLDER)), env=env) as process:
         holders = [int(process.stdout.readline()), *others]
         gpu.hold(dict.fromkeys(holders, 2**30), dict.fromkeys(holders, 30))
@@ -53,7 +53,7 @@ def test_a_holder_from_another_namespace_shows_as_unattributed(tmp_path, driver)
 
 def test_a_failing_source_is_in_the_report_and_not_among_the_jobs_output(tmp_path, driver):
     write(driver.folder / "count", DRIVER_NOT_LOADED)
-    result = call(tmp_path, *measured("sleep", "1.2"), env={**driver.env, "GREENFLOW_NVIDIA": "true"})
+    result = call(tmp_path, *measured("sleep", "1.2"), env={**driver.env, "GREENFLOW_DISABLED_SOURCES": None})
     assert result.stderr.startswith("GreenFlow: sleep")
     assert saved(tmp_path)["problems"][0].startswith("nvml: NVML does not start")
     assert "gpu" not in saved(tmp_path)["energy_joules"]

@@ -96,7 +96,7 @@ def test_doctor_gives_each_gap_its_remedy(tmp_path, greenflow):
     machine = Machine(tmp_path / "machine")
     driver = Driver(tmp_path / "nvml")
     driver.add_gpu("Some GPU", milliwatts=70_000)
-    env = {**machine.env, **driver.env, "GREENFLOW_NVIDIA": "true", "GREENFLOW_GRID": None}
+    env = {**machine.env, **driver.env, "GREENFLOW_DISABLED_SOURCES": None, "GREENFLOW_GRID": None}
     output = flat(greenflow("doctor", **env, GREENFLOW_SOCKET=tmp_path / "hook.sock"))
     for words in (
         "CPU modelled",

@@ -38,7 +38,7 @@ class Task:
 
 
 class Machine:
-    def __init__(self, root, cpus=4, sockets=1, cpu=XEON, flags="avx2", memory_gb=16, cgroups="v2"):
+    def __init__(self, root, cpus=4, sockets=1, cpu=XEON, flags="avx2", memory_gb=16, cgroups="v2", smt=1):
         self.root, self.proc, self.sys, self.logs = root, root / "proc", root / "sys", root / "logs"
         self.cpus, self.cgroups = cpus, cgroups
         self.now = 1000.0  # seconds since boot
@@ -51,7 +51,7 @@ class Machine:
         write(self.proc / "meminfo", f"MemTotal: {memory_gb * 2**20} kB")
         about = f"vendor_id\t: GenuineIntel\ncpu family\t: 6\nmodel\t\t: 106\nmodel name\t: {cpu}\ncpu MHz\t\t: 2000.0"
         threads = [
-            f"processor\t: {i}\n{about}\nphysical id\t: {i % sockets}\ncore id\t\t: {i}\nflags\t\t: {flags}\n"
+            f"processor\t: {i}\n{about}\nphysical id\t: {i % sockets}\ncore id\t\t: {i // smt}\nflags\t\t: {flags}\n"
             for i in range(cpus)
         ]
         write(self.proc / "cpuinfo", "\n".join(threads))
@@ -139,7 +139,7 @@ class Machine:
 
     def watch(self, meters=(), **settings):
         """Starts a sampler in this process, on this machine's clock."""
-        flags = {"nvidia": "false", "grid": "360", **self.settings, **{k: str(v) for k, v in settings.items()}}
+        flags = {"disabled_sources": "nvml", "grid": "360", **self.settings, **{k: str(v) for k, v in settings.items()}}
         parts = assemble(load(flags, environ={}), clock=lambda: self.now)
         self.parts = replace(parts, meters=[*meters, *parts.meters], wall_clock=lambda: self.now + self.wall_offset)
         self.sampler = Sampler(self.parts)

@@ -5,7 +5,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from greenflow_exporter.accounting.devices import Draw
-from greenflow_exporter.accounting.values import ACCELERATORS, Activity, DeviceId, Holder, Owner, Process, Usage
+from greenflow_exporter.accounting.values import (
+    ACCELERATORS,
+    Activity,
+    DeviceId,
+    Holder,
+    Owner,
+    Process,
+    Topology,
+    Usage,
+)
 
 JOULES_PER_KWH = 3.6e6
 
@@ -27,11 +36,17 @@ class Bill:
 
 
 def attribute(
-    draws: Sequence[Draw], activity: Activity, holders: Mapping[int, Process], seconds: float, grams_per_joule: float
+    draws: Sequence[Draw],
+    activity: Activity,
+    holders: Mapping[int, Process],
+    seconds: float,
+    grams_per_joule: float,
+    topology: Topology,
 ) -> Bill:
     """`holders` has the processes behind those accelerator PIDs that could be named."""
     bill = Bill()
-    _split_by_cpu_time(bill, [draw for draw in draws if draw.measurement.component not in ACCELERATORS], activity)
+    shared = [draw for draw in draws if draw.measurement.component not in ACCELERATORS]
+    _split_by_cpu_time(bill, shared, activity, seconds, topology)
     for draw in draws:
         if draw.measurement.component in ACCELERATORS:
             _split_by_holder(bill, draw, holders, seconds)
@@ -40,7 +55,9 @@ def attribute(
     return bill
 
 
-def _split_by_cpu_time(bill: Bill, draws: Sequence[Draw], activity: Activity) -> None:
+def _split_by_cpu_time(
+    bill: Bill, draws: Sequence[Draw], activity: Activity, seconds: float, topology: Topology
+) -> None:
     active: dict[str, float] = defaultdict(float)
     for draw in draws:
         bill.idle[draw.measurement.component] += draw.idle_joules
@@ -53,7 +70,9 @@ def _split_by_cpu_time(bill: Bill, draws: Sequence[Draw], activity: Activity) ->
 
     def usage(cpu_seconds: float) -> Usage:
         joules = {component: joules * (cpu_seconds / divisor) for component, joules in active.items()}
-        return Usage(joules, cpu_seconds, share_seconds=dict.fromkeys(cpus, cpu_seconds / activity.cpus))
+        # One thread can fill its core's FMA units, so the share is of cores. Of threads, HFU could reach 200%.
+        share_seconds = max(cpu_seconds / topology.threads, min(cpu_seconds / topology.cores, seconds))
+        return Usage(joules, cpu_seconds, share_seconds=dict.fromkeys(cpus, share_seconds))
 
     for owner, cpu_seconds in activity.workloads.items():
         if cpu_seconds > 0:

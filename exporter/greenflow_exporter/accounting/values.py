@@ -27,6 +27,11 @@ class Process(NamedTuple):
     owner: Owner
 
 
+class Topology(NamedTuple):
+    cores: int
+    threads: int
+
+
 @dataclass(frozen=True)
 class Activity:
     """CPU time since the sample before."""

@@ -28,9 +28,8 @@ def _grid(value: Any) -> str:
 
 
 def _names(value: Any) -> tuple[str, ...]:
-    if not isinstance(value, str):
-        raise ValueError("must be names with commas between them, such as `acpi, dcmi`, and not a list")
-    return tuple(text(value).replace(",", " ").split())
+    items = value if isinstance(value, list) else [value]
+    return tuple(name for item in items for name in text(item).replace(",", " ").split())
 
 
 def _zone(value: Any) -> str:
@@ -70,9 +69,8 @@ class Config:
     cpu_tdp_watts: float | None = setting(None, number(1, 1000), "The CPU model's peak power per socket.")
     cpu_watts_per_thread: float | None = setting(None, number(0.1, 100), "The same per hardware thread, for guests.")
     cpu_idle_watts: float | None = setting(None, number(0, 10_000), "Idle power of all CPUs together.")
-    dram_watts_per_gb: float = setting(0.85, number(0, 10), "The DRAM model's power at full load.")
+    dram_watts_per_gb: float | None = setting(None, number(0, 10), "The DRAM model's power at full load.")
     dram_idle_watts: float | None = setting(None, number(0, 10_000), "Idle power of all DRAM together.")
-    nvidia: bool = setting(True, boolean, "Read NVIDIA GPUs, where the driver is installed.")
     disabled_sources: tuple[str, ...] | None = setting(
         None, _names, "[Sources](devices.md) and plug-ins to leave unread, such as `acpi, dcmi`."
     )

@@ -88,8 +88,10 @@ def _plain(node: Any, where: str, depth: int = 1) -> Any:
     if node is None or node.id == "scalar":
         unset = node is None or (node.style is None and node.value.lower() in ("", "~", "null"))
         return None if unset else node.value
-    if node.id != "mapping" or depth >= MAX_DEPTH:
+    if depth >= MAX_DEPTH:
         return []  # no setting takes this, and its parser will say what it does take
+    if node.id == "sequence":
+        return [_plain(item, where, MAX_DEPTH) for item in node.value]
     mapping = {str(_plain(key, where, MAX_DEPTH)): _plain(value, where, depth + 1) for key, value in node.value}
     if len(mapping) < len(node.value):
         raise UserError(f"{where}: a key is set twice; keep one")

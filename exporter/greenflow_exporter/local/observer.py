@@ -4,7 +4,6 @@ from collections import defaultdict
 
 from greenflow_exporter.accounting.accounts import NOTHING, Entry
 from greenflow_exporter.accounting.values import ACCELERATORS, DeviceId, Intensity, Usage
-from greenflow_exporter.host.hardware import Hardware
 from greenflow_exporter.host.tree import JOB
 from greenflow_exporter.report.build import Context, build
 from greenflow_exporter.report.format import Device, Grid, Report
@@ -16,12 +15,12 @@ MAX_NAMES = 8
 
 
 class Observer:
-    def __init__(self, hardware: Hardware) -> None:
+    def __init__(self, cpu_name: str) -> None:
         self.names: list[str] = []  # that hooks gave
-        self._hardware = hardware
+        self._cpu_name = cpu_name
         self._context = Context()
         self._timeline = Timeline()
-        self._seconds = self._cpu_share_seconds = 0.0
+        self._seconds = 0.0
         self._devices: dict[DeviceId, DeviceState] = {}
         self._grids: dict[tuple[str, str], tuple[Intensity, float, float]] = {}  # with joules, and joules x g/kWh
         self._problems: list[str] = []
@@ -30,9 +29,6 @@ class Observer:
         job = _job(snapshot)
         self._seconds += snapshot.seconds
         self._timeline.add(self._seconds, job.total.joules)
-        # One thread can fill its core's FMA units, so the share is of cores. Of threads, HFU could reach 200%.
-        of_cores, of_threads = (job.last.cpu_seconds / n for n in (self._hardware.cores, self._hardware.threads))
-        self._cpu_share_seconds += max(of_threads, min(of_cores, snapshot.seconds))
         self._see_devices(snapshot, job)
         self._see_grid(snapshot.intensity, job.last)
         names = (entry.labels[1] for entry in snapshot.books.levels["experiment"])
@@ -82,13 +78,12 @@ class Observer:
 
     def _device(self, state: DeviceState, usage: Usage) -> Device:
         device, peak = state.draw.measurement, state.peak
-        is_cpu = device.component == "cpu"
         return Device(
             host="",
             component=device.component,
             name=device.device,
-            model=self._hardware.cpu_name if is_cpu else device.model,
-            share_seconds=self._cpu_share_seconds if is_cpu else usage.share_seconds[device.id],
+            model=self._cpu_name if device.component == "cpu" else device.model,
+            share_seconds=usage.share_seconds.get(device.id, 0.0),
             peak_flops_per_second=dict(peak.flops_per_second),
             peak_bytes_per_second=peak.bytes_per_second,
             peak_basis=peak.basis,

@@ -66,7 +66,7 @@ class Recording:
             logging.getLogger(module).setLevel(logging.ERROR)
         self._experiment, self._program = experiment, program
         self._interval_seconds = config.interval
-        self._observer = Observer(hardware.detect(config.procfs, config.sysfs))
+        self._observer = Observer(hardware.detect(config.procfs, config.sysfs).cpu_name)
         self._listener = socket_file.listen(socket_path)
         self._hooks: HookSocket | None = None
         self._unwritable: set[Path] = set()

@@ -84,7 +84,7 @@ EVERY_LEVEL = [
         lambda entry, _: [((op,), calls) for op, calls in entry.total.uncounted.items()],
     ),
 ]
-_SHARE = Metric("device_share_ratio", DEVICE, "The part of an accelerator held, or of a CPU's threads used.", _shares)
+_SHARE = Metric("device_share_ratio", DEVICE, "The part of an accelerator held, or of a CPU's cores used.", _shares)
 ONE_LEVEL = {
     "process": [
         Metric(

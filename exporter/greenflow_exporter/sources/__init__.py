@@ -26,7 +26,7 @@ def meters(config: Config, clock: Callable[[], float]) -> list[Meter | Backgroun
         if name not in openers:  # no error: one file may serve hosts with different plug-ins
             hint = suggestion(name, openers) or f"this host has {', '.join(openers)}"
             log.warning("disabled_sources: %r is no source; %s", name, hint)
-    off = {*(config.disabled_sources or ()), *["nvml"] * (not config.nvidia), *["redfish"] * (not config.redfish_url)}
+    off = {*(config.disabled_sources or ()), *["redfish"] * (not config.redfish_url)}
     max_gap_seconds = 3 * config.interval + 10
     chosen = [Meter(name, opener, clock, max_gap_seconds) for name, opener in openers.items() if name not in off]
     slow = [BackgroundMeter(meter, config.interval) for meter in chosen if meter.name != "rapl"]

@@ -93,7 +93,7 @@ def open_source(config: Config) -> Nvml | None:
     except pynvml.NVMLError as error:
         if error.value == pynvml.NVML_ERROR_LIBRARY_NOT_FOUND:
             return None
-        raise OSError(f"NVML does not start ({error}); check nvidia-smi, or set `nvidia: false`") from error
+        raise OSError(f"NVML does not start ({error}); check nvidia-smi, or add nvml to disabled_sources") from error
     return Nvml()
 
 

@@ -49,7 +49,7 @@
 {{- if and (or .Values.budgets.tenantsKg .Values.budgets.clusterKg) (not .Values.prometheus.rules) }}
 {{- fail "Budgets are installed with the rules. Set prometheus.rules=true, or remove the budgets from this release." }}
 {{- end }}
-{{- $managed := dict "grid" "grid" "pue" "pue" "listen" "listenAddress and port" "kubernetes_api" "kubernetesApi" "nvidia" "nvidia.enabled" "passwd" "hostUserNames" "tls_cert_file" "tls" "tls_key_file" "tls" "tls_client_ca_file" "tls" "intensity_provider" "intensity" "intensity_url" "intensity" "intensity_zone" "intensity" "intensity_token_file" "intensity" "intensity_ca_file" "intensity" }}
+{{- $managed := dict "grid" "grid" "pue" "pue" "listen" "listenAddress and port" "kubernetes_api" "kubernetesApi" "passwd" "hostUserNames" "tls_cert_file" "tls" "tls_key_file" "tls" "tls_client_ca_file" "tls" "intensity_provider" "intensity" "intensity_url" "intensity" "intensity_zone" "intensity" "intensity_token_file" "intensity" "intensity_ca_file" "intensity" }}
 {{- range $key, $_ := .Values.config }}
 {{- if hasKey $managed $key }}
 {{- fail (printf "config.%s is set by the chart. Use the value %s." $key (get $managed $key)) }}

@@ -14,7 +14,9 @@ data:
     grid: {{ .Values.grid | quote }}
     pue: {{ .Values.pue }}
     kubernetes_api: {{ .Values.kubernetesApi }}
-    nvidia: {{ .Values.nvidia.enabled }}
+    {{- with compact (list (join ", " .Values.config.disabled_sources) (ternary "" "nvml" .Values.nvidia.enabled)) }}
+    disabled_sources: {{ join ", " . | quote }}
+    {{- end }}
     {{- if .Values.tls.secretName }}
     tls_cert_file: /etc/greenflow/tls/tls.crt
     tls_key_file: /etc/greenflow/tls/tls.key
@@ -29,14 +31,14 @@ data:
     intensity_ca_file: /etc/greenflow/intensity-ca/ca.crt
     {{- end }}
     {{- end }}
-    {{- with omit .Values.config "intensity_refresh_seconds" }}
+    {{- with omit .Values.config "disabled_sources" "intensity_refresh_seconds" }}
     {{- toYaml . | nindent 4 }}
     {{- end }}
   {{- if $live }}
   intensity.yaml: |
     listen: "{{ .Values.listenAddress }}:{{ .Values.port }}"
     socket: ""
-    nvidia: false
+    disabled_sources: nvml
     {{- if ne (toString .Values.grid) "auto" }}
     grid: {{ .Values.grid | quote }}
     {{- end }}

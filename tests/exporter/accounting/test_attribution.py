@@ -33,6 +33,13 @@ def test_the_only_busy_process_gets_all_power_above_idle(tmp_path, cpus):
     assert machine.sample().sum("process_power_watts", pid=11) == approx(40)
 
 
+@pytest.mark.parametrize(("busy_threads", "share"), [(1, 0.25), (4, 1.0), (8, 1.0)])
+def test_with_smt_the_cpu_share_is_of_cores(tmp_path, busy_threads, share):
+    machine = Machine(tmp_path, cpus=8, smt=2)
+    machine.watch().run(machine.spawn(11), busy_threads)
+    assert machine.sample().sum("workload_device_share_ratio") == approx(share)
+
+
 def test_idle_power_never_exceeds_what_was_measured(machine):
     with_rapl(machine, cpu_idle_watts=90).draw(PACKAGE, 40)
     scrape = machine.sample()
