@@ -2,8 +2,8 @@
 
 import gc
 import shutil
+import sys
 import tempfile
-import tracemalloc
 from pathlib import Path
 
 import psutil
@@ -48,25 +48,20 @@ def churn(machine, cycles, first):
             machine.remove_cgroup(unit)
 
 
-def settled_bytes(machine):
+def settled_objects(machine):
     for seconds in (5, 400, 5):
         machine.sample(seconds)
     gc.collect()
-    ours = tracemalloc.take_snapshot().filter_traces([tracemalloc.Filter(True, "*greenflow_exporter*")])
-    return sum(trace.size for trace in ours.traces)
+    return sys.getallocatedblocks()
 
 
 def test_100_000_processes_and_10_000_workloads_and_experiments(machine):
-    tracemalloc.start()
-    try:
-        churn(machine.watch(), 250, first=0)  # long enough to fill every bounded cache
-        level = settled_bytes(machine)
-        churn(machine, 500, first=250)
-        growth = settled_bytes(machine) - level
-    finally:
-        tracemalloc.stop()
-    print(f"grew by {growth:,} bytes")
-    assert growth < 100_000  # one byte for each process
+    churn(machine.watch(), 250, first=0)  # long enough to fill every bounded cache
+    level = settled_objects(machine)
+    churn(machine, 500, first=250)
+    growth = settled_objects(machine) - level
+    print(f"grew by {growth:,} objects, from {level:,}")
+    assert growth < 2000  # a leak of one object for each workload would be 10,000
     scrape = machine.sample()
     assert not any(scrape.series(f"{level}_cpu_seconds_total") for level in ("process", "workload", "experiment"))
     assert scrape.sum("tenant_cpu_seconds_total") == approx(machine.busy_ticks / 100)
