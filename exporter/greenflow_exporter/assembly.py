@@ -6,9 +6,8 @@ import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from greenflow_exporter import sources
+from greenflow_exporter import grids, sources
 from greenflow_exporter.accounting.values import Intensity, Topology
-from greenflow_exporter.carbon import tables
 from greenflow_exporter.carbon.grid import open_grid
 from greenflow_exporter.config import Config
 from greenflow_exporter.errors import UserError
@@ -86,7 +85,7 @@ def _node_grid(api: "KubernetesApi") -> Intensity:
             log.warning("cannot get this node's region: %s", error)
             continue
         try:
-            return tables.of_node(region, provider_id)
+            return grids.of_node(region, provider_id)
         except ValueError as error:
             label = f"the node's topology.kubernetes.io/region label, {region!r},"
             raise UserError(f"grid: {label} {error}; name a grid in place of `auto`") from None

@@ -1,1 +1,1 @@
-"""Grid intensity: yearly tables and live providers."""
+"""The intensity in force: a live provider's, or the yearly figure from grids.py."""

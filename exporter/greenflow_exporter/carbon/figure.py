@@ -6,7 +6,7 @@ from datetime import datetime, timezone
 
 import msgspec
 
-from greenflow_exporter.carbon.tables import MAX_GRAMS_PER_KWH
+from greenflow_exporter.grids import MAX_GRAMS_PER_KWH
 from greenflow_exporter.remote.client import Failure
 
 MAX_LAG_SECONDS = 3 * 3600

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from greenflow_exporter import grids
 from greenflow_exporter.accounting.values import Intensity
-from greenflow_exporter.carbon import tables
 from greenflow_exporter.config import Config
 
 if TYPE_CHECKING:
@@ -46,10 +46,10 @@ def _table(config: Config) -> FixedGrid:
         zone = "GB" if config.intensity_provider == "gb" else config.intensity_zone or ""
         for place in (zone, country(zone)) if country(zone) else ():
             with contextlib.suppress(ValueError):
-                return FixedGrid(tables.look_up(place))
+                return FixedGrid(grids.look_up(place))
         remedy = "set --grid or GREENFLOW_GRID to your country, such as DE"
-        return FixedGrid(tables.WORLD, [f"no grid is set, so CO2 uses the world average of 473 g/kWh; {remedy}"])
-    figure = tables.look_up(config.grid)
+        return FixedGrid(grids.WORLD, [f"no grid is set, so CO2 uses the world average of 473 g/kWh; {remedy}"])
+    figure = grids.look_up(config.grid)
     fallback = (
         f"the tables do not list {config.grid}, so CO2 uses the figure for {figure.grid}; set g/kWh if you know it"
     )

@@ -13,7 +13,7 @@ from greenflow_exporter.cli.options import settings
 from greenflow_exporter.config.load import load
 from greenflow_exporter.errors import UserError
 from greenflow_exporter.local import top
-from greenflow_exporter.local.fetch import Server, Unreachable, local_exporter
+from greenflow_exporter.remote.fetch import Server, Unreachable, local_exporter
 
 REFRESH_SECONDS = 2.0
 TIMEOUT_SECONDS = 5.0

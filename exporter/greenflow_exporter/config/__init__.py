@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from greenflow_exporter import grids
 from greenflow_exporter.accounting.values import Caps
-from greenflow_exporter.carbon import tables
 from greenflow_exporter.config import values
 from greenflow_exporter.config.values import Address, boolean, choice, count, number, text
 
@@ -23,7 +23,7 @@ def _grid(value: Any) -> str:
     grid = text(value)
     if grid.lower() == "auto":
         return "auto"
-    tables.look_up(grid)
+    grids.look_up(grid)
     return grid
 
 

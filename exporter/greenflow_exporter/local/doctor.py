@@ -13,7 +13,7 @@ from greenflow_exporter.accounting.values import ACCELERATORS
 from greenflow_exporter.assembly import assemble
 from greenflow_exporter.config import Config
 from greenflow_exporter.host.hardware import Hardware
-from greenflow_exporter.local.fetch import Unreachable, local_exporter
+from greenflow_exporter.remote.fetch import Unreachable, local_exporter
 from greenflow_exporter.report.format import MODEL
 from greenflow_exporter.report.wording import CALIBRATE
 from greenflow_exporter.sampler import Sampler

@@ -15,7 +15,7 @@ from rich.text import Text
 from greenflow_exporter.assembly import assemble
 from greenflow_exporter.config import Config
 from greenflow_exporter.errors import UserError
-from greenflow_exporter.local.fetch import Server
+from greenflow_exporter.remote.fetch import Server
 from greenflow_exporter.report.format import MODEL
 from greenflow_exporter.sampler import Sampler
 from greenflow_exporter.server.exposition import render

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Mapping
 
+from greenflow_exporter import grids
 from greenflow_exporter.accounting.values import ACCELERATORS, DeviceId, Usage
-from greenflow_exporter.carbon import tables
 from greenflow_exporter.report.build import Context
 from greenflow_exporter.report.format import Device, Grid
 from greenflow_exporter.report.prometheus import Host, Prometheus
@@ -82,7 +82,7 @@ class Hosts:
             context.problems.append("a host was scraped too few times during the work to give MFU, HFU or a roofline")
         context.pue = _mean(self._pues) if self._pues else None
         context.grids = [Grid(*key, _source(*key), _mean(figures)) for key, figures in self._grids.items()]
-        if any(grid.name == tables.WORLD.grid for grid in context.grids):
+        if any(grid.name == grids.WORLD.grid for grid in context.grids):
             context.problems.append("an exporter has no grid set, so its CO2 uses the world average; set its `grid`")
         return context
 
@@ -94,6 +94,6 @@ def _mean(weighted: list[tuple[float, float]]) -> float:
 
 def _source(grid: str, provider: str) -> str:
     try:
-        return tables.look_up(grid).origin if provider in ("table", "fallback") else provider
+        return grids.look_up(grid).origin if provider in ("table", "fallback") else provider
     except ValueError:  # the exporter is of another release
         return provider

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import msgspec
 
 from greenflow_exporter.errors import UserError
-from greenflow_exporter.local.fetch import Server
+from greenflow_exporter.remote.fetch import Server
 from greenflow_exporter.server.metrics import PREFIX
 from greenflow_exporter.units import printable
 

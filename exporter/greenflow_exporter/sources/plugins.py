@@ -6,8 +6,7 @@ from functools import partial
 from importlib.metadata import EntryPoint, entry_points
 
 from greenflow_exporter.config import Config
-from greenflow_exporter.plugin import Context
-from greenflow_exporter.sources.reading import Source
+from greenflow_exporter.sources.reading import Context, Source
 
 GROUP = "greenflow.sources"
 

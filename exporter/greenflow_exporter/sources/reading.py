@@ -24,5 +24,13 @@ class Reading:
     problem: str = ""  # why there is no figure, with the remedy
 
 
+@dataclass(frozen=True, kw_only=True)
+class Context:
+    """Where the host's trees are. In a container they are seldom at /sys and /proc."""
+
+    sysfs: str
+    procfs: str
+
+
 class Source(Protocol):
     def read(self) -> Iterable[Reading]: ...
