@@ -2,10 +2,10 @@ import subprocess
 
 import pytest
 
-from greenflow_exporter.carbon.tables import look_up
 from greenflow_exporter.config import Config
 from greenflow_exporter.config.load import load
 from greenflow_exporter.errors import UserError
+from greenflow_exporter.grids import look_up
 from greenflow_exporter.tables import rows
 from tests.support.servers import GREENFLOW
 
