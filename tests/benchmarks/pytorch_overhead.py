@@ -38,7 +38,7 @@ def main():
         "greenflow": hooked,
         "FlopCounterMode": lambda: FlopCounterMode(display=False),
     }
-    percents = timing.print_overheads("PyTorch transformer step with AdamW", timing.compare(step, arms, rounds=40))
+    percents = timing.print_overheads("PyTorch transformer step with AdamW", timing.compare(step, arms, rounds=50))
     if not calls.COUNT_OTHER:
         timing.print_verdict("at most 3%", percents["greenflow"] <= 3)
         timing.print_verdict("a tenth of FlopCounterMode", percents["greenflow"] <= percents["FlopCounterMode"] / 10)

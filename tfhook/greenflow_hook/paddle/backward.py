@@ -82,11 +82,13 @@ class _Debts:
         self._paid_in = current
         if (wanted := current.wanted) is not None:
             sources = [source if source is not None and _node(source) in wanted else None for source in sources]
+        due = []
         for among, entry in self._debts:
             for at in among:
                 if sources[at] is not None:
-                    book((entry,))
+                    due.append(entry)
                     break
+        book(due)
         if current.create_graph:
             tally.record_uncounted("paddle.double_grad")
 

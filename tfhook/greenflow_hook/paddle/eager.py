@@ -92,7 +92,8 @@ def _count(name: str, rule: Rule, args: Sequence[Any], kwargs: Mapping[str, Any]
         kwargs = {key: value for key, value in kwargs.items() if not isinstance(value, Tensor) and key != "name"}
     first = results[0]
     tensors: list[Any] = []
-    key = (rule, first.dtype.value, first.is_dist(), tuple(first.shape), _key(args, tensors), *kwargs.items())
+    shape = COUNT_OTHER and tuple(first.shape)  # that of a product follows from its arguments
+    key = (rule, first.dtype.value, first.is_dist(), shape, _key(args, tensors), *kwargs.items())
     try:
         price = _prices.get(key)
     except TypeError:  # an option that is a list
