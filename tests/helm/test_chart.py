@@ -183,7 +183,7 @@ def test_one_pod_polls_the_provider_and_stays_out_of_the_books():
     assert metadata["annotations"]["prometheus.io/scrape"] == "false"
     assert "hostPID" not in spec and not any("hostPath" in volume for volume in spec["volumes"])
     assert config(objects, "intensity.yaml")["socket"] == ""
-    assert config(objects)["intensity_provider"] == "exporter"
+    assert config(objects).items() >= {"intensity_provider": "exporter", "intensity_zone": "DE"}.items()
     assert config(objects)["intensity_url"] == "https://greenflow-intensity.energy.svc:19430"
     assert '"secretName": "key"' not in json.dumps(objects["DaemonSet/greenflow"])
 

@@ -27,6 +27,9 @@ data:
     {{- if $live }}
     intensity_provider: exporter
     intensity_url: {{ ternary "http" "https" (empty .Values.intensity.tlsSecretName) }}://{{ include "greenflow.name" . }}-intensity.{{ .Release.Namespace }}.svc:{{ .Values.port }}
+    {{- with .Values.intensity.zone }}
+    intensity_zone: {{ . | quote }}
+    {{- end }}
     {{- if .Values.intensity.tlsSecretName }}
     intensity_ca_file: /etc/greenflow/intensity-ca/ca.crt
     {{- end }}
