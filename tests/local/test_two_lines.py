@@ -144,7 +144,9 @@ def test_a_pod_without_the_mount_warns_once(tmp_path):
 
 def test_a_socket_folder_without_an_exporter_is_told_once_at_exit(tmp_path):
     job = script(tmp_path, "import greenflow_hook; greenflow_hook.start(); os.fork() and os.wait()")
-    (line,) = call(tmp_path, PYTHON, job, env={"GREENFLOW_SOCKET": tmp_path / "hook.sock"}).stderr.splitlines()
+    # From 3.12 on, Python itself remarks on a fork beside any thread, such as the sender.
+    env = {"GREENFLOW_SOCKET": tmp_path / "hook.sock", "PYTHONWARNINGS": "ignore:This process"}
+    (line,) = call(tmp_path, PYTHON, job, env=env).stderr.splitlines()
     assert line.startswith(f"greenflow: no exporter was reached at {tmp_path}/hook.sock")
 
 
