@@ -1,6 +1,6 @@
 """The CPU time that the hook adds to TensorFlow, and its memory over a long run.
 
-    python -m tests.benchmarks.tensorflow_overhead [--seconds 30] [CASE]...
+    python -m tests.benchmarks.tensorflow_overhead [--seconds 12] [CASE]...
 
 Blocks of steps run in pairs, with the patches in and out, in alternating order. The figure is the median over the
 pairs, plus everything that the sender thread used. A block that queues many ops also pays for pricing them, because
@@ -208,12 +208,14 @@ def memory(switch):
         return (sizes[1] - sizes[0]) / 2**20
 
     call = tiny_call(twin=True)
-    sine = tf.function(lambda x: tf.sin(x), [tf.TensorSpec([None])])
+    sine = tf.function(lambda x: tf.sin(x), [tf.TensorSpec([None, None, None])])
+
+    def new_shape(index):  # all are small, so that the data itself does not grow
+        sine(tf.cos(np.zeros((1 + index % 25, 1 + index // 25 % 25, 1 + index // 625), "float32")))
+
     switch.set(True)
-    print(
-        f"\nResident memory after warming up: {growth(lambda _: call(), 100_000):+.1f} MiB over 100,000 steps", end=""
-    )
-    print(f", {growth(lambda n: sine(tf.cos(np.zeros(n, 'float32'))), 10_000):+.1f} MiB over 10,000 distinct shapes")
+    print(f"\nResident memory after warming up: {growth(new_shape, 10_000):+.1f} MiB over 10,000 shapes", flush=True)
+    print(f"and {growth(lambda _: call(), 100_000):+.1f} MiB over 100,000 steps")
 
 
 def discard_reports(listener):
@@ -224,7 +226,7 @@ def discard_reports(listener):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--seconds", type=float, default=30, help="CPU time for each case")
+    parser.add_argument("--seconds", type=float, default=12, help="CPU time for each case")
     parser.add_argument("cases", nargs="*", help=f"any of: {' '.join(CASES)} memory")
     arguments = parser.parse_args()
     if not STEADY.items() <= os.environ.items():

@@ -35,9 +35,9 @@ def labels(classes, *shape):
     return np.random.default_rng(0).integers(classes, size=shape).astype("int32")
 
 
-def mlp(keras):
+def mlp(keras, dropout=0.1):
     layers = keras.layers
-    return keras.Sequential([keras.Input((12,)), layers.Dense(16, "relu"), layers.Dropout(0.1), layers.Dense(5)])
+    return keras.Sequential([keras.Input((12,)), layers.Dense(16, "relu"), layers.Dropout(dropout), layers.Dense(5)])
 
 
 MLP = Flops(dense(12, 16, 5), dense(12, 16))

@@ -395,6 +395,7 @@ def random_numbers(run):
     @tf.function
     def function(x, trips):
         for _ in tf.range(trips):
+            tf.autograph.experimental.set_loop_options(parallel_iterations=1)  # or trips race for the numbers
             x = tf.nn.dropout(x, 0.5) @ W + tf.random.normal([1, 8])
         return x
 

@@ -46,7 +46,8 @@ def keras2_steps_per_execution(run):
 
 
 def keras2_xla(run):
-    _all_three(run, compiled(tf_keras, mlp, jit_compile=True))
+    # XLA ignores the seeds of tf_keras's dropout, so no two processes would agree, with or without the hook.
+    _all_three(run, compiled(tf_keras, lambda library: mlp(library, dropout=0), jit_compile=True))
 
 
 def _mirrored(run, library):
