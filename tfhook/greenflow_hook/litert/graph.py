@@ -1,7 +1,5 @@
 """One subgraph of a model file, and which of its shapes depend on more than the shapes of its inputs."""
 
-# ruff: noqa: SIM905 (long lists of names read better as text)
-
 from typing import Any, NamedTuple
 
 from greenflow_hook.litert.rules import Tensor

@@ -1,7 +1,5 @@
 """What LiteRT's built-in operators cost. An operator that is neither here nor free is uncounted."""
 
-# ruff: noqa: SIM905 (long lists of names read better as text)
-
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """Paddle's matrix-class operators. The gradient for each factor of a product costs the product again."""
 
-# ruff: noqa: SIM905 (long lists of names read better as text)
-
 import math
 import re
 from collections.abc import Sequence

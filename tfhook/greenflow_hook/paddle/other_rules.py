@@ -1,7 +1,5 @@
 """Paddle's operators of the `other` class."""
 
-# ruff: noqa: SIM905 (long lists of names read better as text)
-
 import math
 import re
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """Names the work that runs past the kernels: custom operations, CUDA graphs and TorchScript's oneDNN passes."""
 
-# ruff: noqa: SIM905 (long lists of names read better as text)
-
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any
