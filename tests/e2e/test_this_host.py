@@ -7,6 +7,9 @@ import sys
 import pytest
 from pytest import approx
 
+from greenflow_exporter.assembly import assemble
+from greenflow_exporter.config import Config
+from greenflow_exporter.host import candidates
 from tests.support.books import assert_balanced
 from tests.support.cgroups import inside, scope
 from tests.support.hooks import talking
@@ -68,3 +71,16 @@ def test_a_process_that_changes_its_user_is_billed_to_each_in_turn(tmp_path):
             scrape = later(started)
             print(file=job.stdin)
     assert scrape.sum("tenant_cpu_seconds_total", tenant="user:54321") == approx(1, rel=0.02)
+
+
+def test_between_two_listings_of_proc_new_and_ended_processes_are_noticed(monkeypatch):
+    monkeypatch.setattr(candidates, "SWEEPS_PER_LISTING", 1000)
+    with contextlib.ExitStack() as stack:
+        for _ in range(100):  # so many that probing the new PIDs is the cheaper way
+            stack.enter_context(running(["sleep", "600"]))
+        host = assemble(Config(disabled_sources=("nvml",))).host
+        host.sample(0, 0, ())
+        with running([sys.executable, "-c", "print(flush=True); input()"], **talking()) as job:
+            job.stdout.readline()
+            assert job.pid in [process.id[0] for process in host.sample(60, 60, ()).processes]
+        assert job.pid in [pid for pid, _ in host.sample(60, 120, ()).ended]

@@ -4,6 +4,7 @@ import heapq
 import math
 from collections.abc import Collection, Hashable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import reduce
 from typing import Generic, TypeVar
 
 from greenflow_exporter.accounting.values import Process, ProcessId, Usage, Worker
@@ -49,11 +50,11 @@ class Accounts(Generic[Key]):
         self._expiry_seconds = expiry_seconds
         self._overflows: set[Key] = set()
         self._turned_away: set[Key] = set()  # until they end, since a later account would look whole and not be
-        self._last: dict[Key, Usage] = {}
+        self._booked: dict[Key, list[Usage]] = {}  # in this sample
         self.accounts: dict[Key, Account] = {}
 
     def begin(self, alive: Collection[Key], now: float) -> None:
-        self._last = {}
+        self._booked = {}
         self._turned_away.intersection_update(alive)
         for key in alive:
             if account := self.accounts.get(key):
@@ -77,7 +78,7 @@ class Accounts(Generic[Key]):
     def book(self, key: Key, labels: tuple[str, ...], usage: Usage, now: float) -> Account:
         account = self.accounts.get(key) or self.accounts.setdefault(key, Account(labels, NOTHING, now))
         account.alive_at = now
-        self._last[key] = self._last[key].add(usage) if key in self._last else usage.copy()
+        self._booked.setdefault(key, []).append(usage)
         return account
 
     def close(self, now: float) -> list[Entry]:
@@ -85,10 +86,14 @@ class Accounts(Generic[Key]):
         for key in [key for key, account in self.accounts.items() if now - account.alive_at > self._expiry_seconds]:
             del self.accounts[key]
             self._overflows.discard(key)
-        for key, usage in self._last.items():
+        last = {
+            key: reduce(Usage.add, rest, first.copy()) if rest else first
+            for key, (first, *rest) in self._booked.items()
+        }
+        for key, usage in last.items():
             self.accounts[key].book(usage)
         return [
-            Entry(each.labels, each.total, self._last.get(key, NOTHING), None, each.workers, each.workers_expected)
+            Entry(each.labels, each.total, last.get(key, NOTHING), None, each.workers, each.workers_expected)
             for key, each in self.accounts.items()
         ]
 

@@ -1,14 +1,17 @@
 """Every process on a Linux node, swept cheaply: one clock read each, and files only for those that ran."""
 
+import errno
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from greenflow_exporter.accounting.values import Activity, Process, ProcessId
+from greenflow_exporter.host.candidates import Candidates
 from greenflow_exporter.host.groups import CLOCK_SLACK_SECONDS, Group, Groups
 from greenflow_exporter.host.pods import Pods
 from greenflow_exporter.host.procfs import GONE, Facts, Procfs, cpu_clock
 
 MAX_DEPTH = 64
+NO_SUCH_PROCESS = (errno.EINVAL, errno.ESRCH, errno.ENOENT)  # from its clock, or from its files
 
 
 @dataclass(slots=True)
@@ -26,6 +29,7 @@ class _Known:
 class LinuxHost:
     def __init__(self, procfs: Procfs, groups: Groups, pods: Pods) -> None:
         self._procfs = procfs
+        self._candidates = Candidates(procfs)
         self._groups = groups
         self._pods = pods
         self._cpu_seconds = cpu_clock if procfs.is_ours else lambda pid: procfs.stat(pid).cpu_seconds
@@ -72,7 +76,8 @@ class LinuxHost:
             known = parent
 
     def _sweep(self, capacity_seconds: float, now: float) -> list[tuple[_Known, float]]:
-        pids, table, cpu_seconds, ran = self._procfs.pids(), self._known, self._cpu_seconds, []
+        table, cpu_seconds, ran = self._known, self._cpu_seconds, []
+        pids = self._candidates.next(table)
         for pid in table.keys() - pids:
             self._end(table.pop(pid))
         for pid in pids:
@@ -82,7 +87,9 @@ class LinuxHost:
                 if known and total == known.cpu_seconds:
                     continue
                 facts = self._procfs.facts(pid, known.uid if known else None)
-            except GONE:
+            except GONE as error:
+                if known and getattr(error, "errno", None) in NO_SUCH_PROCESS:
+                    self._end(table.pop(pid))
                 continue
             if known and known.start_ticks != facts.stat.start_ticks:
                 self._end(table.pop(pid))
