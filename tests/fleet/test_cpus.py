@@ -60,7 +60,7 @@ def test_a_grace_hopper_module_is_counted_once(machine, serve, tmp_path):
     driver = nvml.Driver(tmp_path / "nvml")
     gpu = driver.add_gpu("NVIDIA GH200 480GB", milliwatts=340_000)
     with ticking(lambda seconds: gpu.set(millijoules=round(seconds * 520_000))):
-        node = serve(driver.env, nvidia=True)
+        node = serve(driver.env, disabled_sources="")
         expected = {("cpu", "package-0", "grace"): 115, ("dram", "package-0", "grace"): 35}
         scrape = settles(node, sensed, expected | {("gpu", gpu.uuid, "nvml"): 340})
     assert platform_watts(scrape) == approx({("module-0", "grace"): 520})

@@ -66,7 +66,7 @@ def test_each_fault_costs_only_its_own_readings(machine, serve, web, stack, tmp_
     node = serve(
         install(tmp_path, **plugins) | ascend.env | driver.env,
         interval=1,
-        nvidia=True,
+        disabled_sources="",
         redfish_url=bmc.url + CHASSIS,
         redfish_credentials_file=tmp_path / "credentials",
         intensity_max_age_seconds=10,
