@@ -2,6 +2,7 @@
 
 import os
 import pty
+import re
 import signal
 import subprocess
 import sys
@@ -24,6 +25,11 @@ def test_streams_and_the_exit_code_pass_through_and_a_failed_job_has_its_reports
     assert sorted(os.listdir(tmp_path)) == ["run.csv", "run.html", "run.json", "run.md"]
 
 
+def without_glibcs_signals(text):
+    """Its spawn, as in system() and make, leaves the two that it reserves for threads ignored."""
+    return re.sub(r"(?<=SigIgn:\t)\w+", lambda mask: hex(int(mask[0], 16) & ~0x180000000), text)
+
+
 def test_the_job_inherits_what_it_would_from_the_shell(tmp_path):
     probe = "grep -E '^Sig(Blk|Ign)' /proc/self/status; ulimit -n; cat <&5; env | grep ^LC_; yes | head -1"
     outer = 'trap "" HUP; ulimit -S -n 300; echo five | "$@" 5<&0'
@@ -32,8 +38,7 @@ def test_the_job_inherits_what_it_would_from_the_shell(tmp_path):
         for prefix in ((), measured())
     )
     assert "300\nfive\n" in plain.stdout
-    # glibc's spawn, as in system(), leaves the two signals that it reserves for threads ignored.
-    assert wrapped.stdout.replace("0000000180000001", "0000000000000001") == plain.stdout
+    assert without_glibcs_signals(wrapped.stdout) == without_glibcs_signals(plain.stdout)
     assert wrapped.stderr.startswith("GreenFlow")
 
 
