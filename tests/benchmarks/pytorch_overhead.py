@@ -25,7 +25,7 @@ def main():
     while kernels._libraries:
         kernels._libraries.popitem()[1]._destroy()
     model = nn.Sequential(*(nn.TransformerEncoderLayer(256, 4, 1024, dropout=0.0, batch_first=True) for _ in range(4)))
-    optimiser, x = torch.optim.AdamW(model.parameters()), torch.randn(5, 80, 256)
+    optimiser, x = torch.optim.AdamW(model.parameters()), torch.randn(5, 88, 256)
 
     def step():
         optimiser.zero_grad()
@@ -38,7 +38,7 @@ def main():
         "greenflow": hooked,
         "FlopCounterMode": lambda: FlopCounterMode(display=False),
     }
-    percents = timing.print_overheads("PyTorch transformer step with AdamW", timing.compare(step, arms, rounds=50))
+    percents = timing.print_overheads("PyTorch transformer step with AdamW", timing.compare(step, arms, rounds=80))
     if not calls.COUNT_OTHER:
         timing.print_verdict("at most 3%", percents["greenflow"] <= 3)
         timing.print_verdict("a tenth of FlopCounterMode", percents["greenflow"] <= percents["FlopCounterMode"] / 10)
