@@ -10,7 +10,7 @@ from tests.hook.tensorflow import networks
 from tests.support.hooks import talking
 from tests.support.servers import exporter, running
 
-NETWORKS = {"LeNet-5": ("lenet5", networks.LENET5, 128, 1000), "AlexNet": ("alexnet", networks.ALEXNET, 8, 30)}
+NETWORKS = {"LeNet-5": ("lenet5", networks.LENET5, 128, 300), "AlexNet": ("alexnet", networks.ALEXNET, 8, 8)}
 CASES = {"alone": (0, 1), "20% background": (0.2, 1), "40% background": (0.4, 1), "two copies": (0, 2)}
 ONE_THREAD = {"TF_NUM_INTRAOP_THREADS": "1", "TF_NUM_INTEROP_THREADS": "1", "TF_CPP_MIN_LOG_LEVEL": "3"}
 # Uses the given part of one CPU, in slices of 50 ms.
